@@ -1,0 +1,80 @@
+"""The shape of a Laplacian-Former."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from lapformer.config import Config
+
+Size = Literal["small", "base", "paper"]
+Variant = Literal["full", "no-bridge", "effformer", "standard"]
+Counts = tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt, NonNegativeInt]
+
+SIZES: dict[Size, dict[str, Any]] = {
+    "small": {
+        "widths": (32, 64, 96, 160),
+        "depths": (0, 0, 1, 1),
+        "convolutions": (1, 1, 1, 0),
+        "detail_width": 16,
+    },
+    "base": {
+        "widths": (64, 128, 192, 320),
+        "depths": (0, 1, 2, 2),
+        "convolutions": (2, 2, 1, 1),
+        "detail_width": 48,
+    },
+    "paper": {
+        "widths": (64, 128, 320, 512),
+        "depths": (2, 2, 2, 2),
+        "convolutions": (0, 0, 0, 0),
+        "detail_width": 0,
+    },
+}
+
+
+def kronecker_side(width: int) -> int:
+    """p = 2^⌈⌊log₂C⌋/2⌉: the shortcut views a token as a (C/p)×p matrix."""
+    return 1 << width.bit_length() // 2
+
+
+class Design(Config):
+    """The part of an architecture that does not depend on the data."""
+
+    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
+    """Channels of the four stages. Default: from the size."""
+    depths: Counts
+    """Transformer blocks in each stage. Default: from the size."""
+    convolutions: Counts
+    """Residual 3×3 convolutions before each stage's blocks. Default: from the size."""
+    detail_width: NonNegativeInt
+    """Channels of the half-resolution detail path; 0 leaves it off. Default: from the size."""
+    variant: Variant = "full"
+    """The paper's network, one of its two ablations, or a standard softmax transformer."""
+    pyramid_levels: int = Field(3, ge=1, le=8)
+    """Levels of the Laplacian pyramid in the frequency attention."""
+
+    @model_validator(mode="after")
+    def _widths_factorise(self) -> Self:
+        for width in self.widths:
+            if width % 2 or width % self.widths[0] or width % kronecker_side(width):
+                raise ValueError(
+                    f"width {width} must be even and a multiple of the first width "
+                    f"({self.widths[0]}) and of {kronecker_side(width)}"
+                )
+        if not any(self.depths):
+            raise ValueError("at least one stage needs a transformer block")
+        return self
+
+
+class Architecture(Design):
+    """All that is needed to build the network."""
+
+    in_channels: PositiveInt
+    classes: PositiveInt
+    """Background included."""
+    mixed_shortcut: bool = False
+    """Reread the shortcut's input in memory order, as the authors' released network does."""
+
+    @property
+    def has_bridge(self) -> bool:
+        return self.variant not in ("no-bridge", "effformer")

@@ -1,0 +1,79 @@
+"""Facts about public data sets: their split, classes and window. No tuning belongs here."""
+
+import random
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from lapformer.errors import LapformerError
+
+if TYPE_CHECKING:
+    from lapformer.data.dataset import Case, Dataset
+
+SYNAPSE_CLASSES = {
+    1: "spleen",
+    2: "right kidney",
+    3: "left kidney",
+    4: "gallbladder",
+    5: "oesophagus",
+    6: "liver",
+    7: "stomach",
+    8: "aorta",
+    9: "inferior vena cava",
+    10: "portal and splenic veins",
+    11: "pancreas",
+    12: "right adrenal gland",
+    13: "left adrenal gland",
+}
+# The paper's eight organs, as TransUNet's files and the authors' checkpoints number them.
+TRANSUNET_CLASSES = {
+    number: SYNAPSE_CLASSES[original]
+    for number, original in enumerate((8, 4, 3, 2, 6, 11, 1, 7), start=1)
+}
+SYNAPSE_WINDOW_HU = (-125.0, 275.0)
+SYNAPSE_TRAIN = (5, 6, 7, 9, 10, 21, 23, 24, 26, 27, 28, 30, 31, 33, 34, 37, 39, 40)
+SYNAPSE_TEST = (1, 2, 3, 4, 8, 22, 25, 29, 32, 35, 36, 38)
+ISIC_SPLIT = (1815, 259, 520)
+
+
+def is_transunet(dataset: "Dataset") -> bool:
+    """TransUNet's files are already windowed to 0..1, and number the organs their own way."""
+    return dataset.cases[0].mask.paths[0].suffix in (".npz", ".h5")
+
+
+def synapse(dataset: "Dataset") -> "Dataset":
+    """The paper's 18 training and 12 test cases, with named organs."""
+    cases = [
+        replace(case, split="train" if number in SYNAPSE_TRAIN else "test")
+        for case in dataset.cases
+        if (number := _case_number(case)) in SYNAPSE_TRAIN + SYNAPSE_TEST
+    ]
+    if not any(case.split == "train" for case in cases):
+        raise LapformerError(
+            f"{dataset.root} holds none of Synapse's training cases (0005, 0006, …). "
+            "Leave out --preset to train on other data."
+        )
+    names = TRANSUNET_CLASSES if is_transunet(dataset) else SYNAPSE_CLASSES
+    return replace(dataset, cases=tuple(cases), class_names=names)
+
+
+def isic(dataset: "Dataset") -> "Dataset":
+    """ISIC 2018's training images, sorted, shuffled with a fixed seed and cut as in the paper."""
+    if len({case.split for case in dataset.cases}) > 1:
+        raise LapformerError(
+            f"{dataset.root} has a split of its own. Leave out --preset isic, which is for the "
+            "undivided ISIC 2018 training download."
+        )
+    draw = random.Random(0).random  # the one stream that Python promises never to change
+    cases = sorted(sorted(dataset.cases, key=lambda case: case.name), key=lambda _: draw())
+    val, test = (round(len(cases) * count / sum(ISIC_SPLIT)) for count in ISIC_SPLIT[1:])
+    assigned = [
+        replace(case, split="test" if rank < test else "val" if rank < test + val else "train")
+        for rank, case in enumerate(cases)
+    ]
+    return replace(dataset, cases=tuple(sorted(assigned, key=lambda case: case.name)))
+
+
+def _case_number(case: "Case") -> int | None:
+    digits = re.search(r"\d+", case.name)
+    return int(digits[0]) if digits else None
