@@ -1,0 +1,111 @@
+"""One case packed for the review page's viewer, within a fixed number of bytes.
+
+Intensities go as one JPEG a slice; masks go losslessly. A case that would not fit is thinned,
+along its finest axes first, and the viewer says so.
+"""
+
+import json
+import zlib
+from base64 import b64encode
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+from lapformer.image import Image, Mask
+from lapformer.processing.orientation import Stacking, acquisition_plane
+from lapformer.report.slices import (
+    SIDES,
+    display_slice,
+    display_window,
+    nearest_indices,
+    resize_labels,
+)
+
+MAX_BYTES = 4_700_000
+MAX_VOXELS = 42_000_000
+MAX_PIXELS = 1_500_000
+_QUALITIES = (88, 78, 66, 54)
+
+
+def jpeg(picture: np.ndarray, quality: int = _QUALITIES[0]) -> str:
+    """uint8 (rows, columns, 1 or 3) as base64."""
+    encoded = cv2.imencode(".jpg", picture[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+    return b64encode(encoded.tobytes()).decode()
+
+
+def pack_case(
+    image: Image | None,
+    predicted: Mask,
+    truth: Mask | None,
+    uncertainty: np.ndarray | None,
+    ids: Sequence[int],
+) -> str:
+    """JSON of arrays as axial (slices, rows, columns). Masks hold 1 + the position in `ids`."""
+    geometry = predicted.geometry
+    stacking = Stacking.of(geometry)
+    full = stacking.to_stack(predicted.array).shape
+    spacing = stacking.spacing_mm or (1.0, 1.0, 1.0)
+    window = display_window(image) if image else (0, 255)
+    voxels = min(predicted.array.size, MAX_VOXELS if geometry.is_volume else MAX_PIXELS)
+    while True:
+        shape = _thinned(full, spacing, voxels)
+        case: dict[str, Any] = {
+            "shape": shape,
+            "fullShape": full,
+            "extent": np.multiply(full, spacing).tolist(),
+            "flipped": stacking.flipped,
+            "sides": list(SIDES.values()) if stacking.spacing_mm else None,
+            "plane": list(SIDES).index(acquisition_plane(geometry)),
+            "colour": bool(image and len(image.array) == 3 and not geometry.is_volume),
+        }
+        for key, mask in (("predicted", predicted), ("truth", truth)):
+            case[key] = mask and _deflated(stacking.to_stack(mask.array), shape, ids)
+        if uncertainty is not None:
+            doubt = _slices(Image(uncertainty[None], geometry), stacking, (0, 255), shape, full[0])
+            case["uncertainty"] = [jpeg(picture, _QUALITIES[-1]) for picture in doubt]
+        if image:
+            pictures = _slices(image, stacking, window, shape, full[0])
+            quality = _best_quality(pictures, MAX_BYTES - len(json.dumps(case)))
+            case["image"] = [jpeg(picture, quality) for picture in pictures]
+        packed = json.dumps(case)
+        if len(packed) <= MAX_BYTES:
+            return packed
+        voxels = int(voxels * 0.7 * MAX_BYTES / len(packed))
+
+
+def _thinned(shape: tuple[int, ...], spacing: Sequence[float], voxels: int) -> tuple[int, ...]:
+    """The finest grid of at most `voxels` that has no step finer than one common limit."""
+    step, counts = min(spacing), np.array(shape)
+    while counts.prod() > voxels:
+        step *= 1.02
+        counts = np.clip(np.multiply(shape, spacing) // step, 1, shape).astype(int)
+    return tuple(counts.tolist())
+
+
+def _slices(
+    image: Image, stacking: Stacking, window: tuple[float, float], shape: Sequence[int], depth: int
+) -> list[np.ndarray]:
+    indices = nearest_indices(depth, shape[0])
+    return [display_slice(image, stacking, i, window, (shape[1], shape[2])) for i in indices]
+
+
+def _best_quality(pictures: list[np.ndarray], room: int) -> int:
+    sample = pictures[:: max(1, len(pictures) // 12)]
+    for quality in _QUALITIES:
+        if np.mean([len(jpeg(p, quality)) for p in sample]) * len(pictures) < 0.95 * room:
+            break
+    return quality
+
+
+def _deflated(stack: np.ndarray, shape: Sequence[int], ids: Iterable[int]) -> str:
+    ids = list(ids)
+    positions = np.zeros(max(ids, default=0) + 2, np.uint8 if len(ids) < 256 else "<u2")
+    positions[ids] = np.arange(1, len(ids) + 1)
+    stream = zlib.compressobj(strategy=zlib.Z_RLE)
+    parts = []
+    for index in nearest_indices(len(stack), shape[0]):
+        labels = resize_labels(stack[index], tuple(shape[1:]))
+        parts.append(stream.compress(positions.take(labels, mode="clip").tobytes()))
+    return b64encode(b"".join([*parts, stream.flush()])).decode()
