@@ -58,5 +58,5 @@ def foreground_box(*arrays: np.ndarray) -> tuple[slice, ...]:
         others = tuple(other for other in range(arrays[0].ndim) if other != axis)
         filled = np.flatnonzero(np.any([a.max(axis=others, initial=0) for a in arrays], axis=0))
         box.append(slice(int(filled[0]), int(filled[-1]) + 1) if filled.size else slice(0, 0))
-        arrays = tuple(array[tuple(box)] for array in arrays)
+        arrays = tuple(array[(slice(None),) * axis + (box[-1],)] for array in arrays)
     return tuple(box)
