@@ -13,7 +13,7 @@ from lapformer.processing.orientation import Plane, Stacking, acquisition_plane
 
 # Okabe and Ito's seven, then Paul Tol's: both sets are made for colour-blind readers.
 PALETTE = (
-    *("#e69f00", "#56b4e9", "#009e73", "#f0e442", "#0072b2", "#d55e00", "#cc79a7"),
+    *("#e69f00", "#56b4e9", "#009e73", "#f0e442", "#cc79a7", "#d55e00", "#0072b2"),
     *("#882255", "#99ddff", "#999933", "#332288", "#ffaabb", "#44bb99", "#aa4499"),
 )
 # The paper's green and blue, far apart in lightness so that hue is not needed to tell them apart.
