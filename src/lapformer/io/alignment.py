@@ -1,0 +1,158 @@
+"""Laying a mask on its image's grid. Voxels are reordered, never resampled."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import permutations
+
+import numpy as np
+
+from lapformer.errors import LapformerError
+from lapformer.image import Geometry, Mask
+from lapformer.io.guards import shape_text
+from lapformer.io.source import DEFAULTS, ReadOptions
+from lapformer.io.stored import header_of
+
+_TOLERANCE_VOXELS = 0.1
+
+
+def align(
+    mask: Mask,
+    geometry: Geometry,
+    names: Sequence[object] = ("the mask", "its image"),
+    options: ReadOptions = DEFAULTS,
+) -> Mask:
+    """The mask on `geometry`. `names` are those of the mask and of the grid's owner."""
+    array = onto_grid(mask.array, mask.geometry, geometry, names, options)
+    return Mask(array, geometry, mask.names)
+
+
+def align_masks(
+    first: Mask, second: Mask, names: Sequence[object], options: ReadOptions = DEFAULTS
+) -> tuple[Mask, Mask]:
+    """Two masks on one grid: the second's, unless that covers only its own labelled part."""
+    grid = second.geometry
+    if header_of(grid).cropped:
+        both = header_of(first.geometry).cropped
+        grid = _widened(grid, first.geometry) if both else first.geometry
+    return align(first, grid, names, options), align(second, grid, names[::-1], options)
+
+
+def onto_grid(
+    array: np.ndarray,
+    own: Geometry,
+    target: Geometry,
+    names: Sequence[object],
+    options: ReadOptions,
+) -> np.ndarray:
+    """(..., *own.shape) -> (..., *target.shape); a view wherever the grids have the same extent."""
+    if own is target:
+        return array
+    if own.affine is not None and target.affine is not None:
+        if (placed := _place(array, own, target)) is not None:
+            return placed
+    elif own.affine is None and target.affine is None:
+        if own.shape == target.shape:
+            return array
+    elif header_of(target).dicom and target.shape == (*own.shape[::-1], 1):
+        return np.swapaxes(array, -1, -2)[..., None]  # a picture drawn on one DICOM slice
+
+    if own.shape == target.shape and options.trust_grid:
+        return array
+    if own.shape != target.shape:
+        raise LapformerError(
+            f"{names[0]} ({shape_text(own.shape)}) does not lie on the grid of {names[1]} "
+            f"({shape_text(target.shape)}). Check that they belong together, or resample it."
+        )
+    cause = "only one has a position in space"
+    if own.affine is not None and target.affine is not None:
+        apart = np.linalg.norm((own.affine - target.affine) @ _corners(own), axis=0).max()
+        cause = f"their voxels lie up to {apart:.3g} mm apart"
+    raise LapformerError(
+        f"{names[0]} and {names[1]} have the same size, but {cause}. "
+        "If they do match voxel for voxel, pass --trust-grid."
+    )
+
+
+def spread_slices(array: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, Geometry]:
+    """Put unevenly spaced slices at their true positions on an even grid, with zero in the gaps."""
+    header = header_of(geometry)
+    if header.slice_origins is None or geometry.affine is None:
+        return array, geometry
+    along = np.linalg.norm(header.slice_origins - header.slice_origins[0], axis=1)
+    steps = np.diff(along)
+    count = round(along[-1] / max(steps.min(), np.median(steps) / 8)) + 1
+    nearest, distance = _nearest(np.linspace(0, along[-1], count), along)
+    spread = array[..., nearest]
+    spread[..., distance > max(header.slice_reach_mm, along[-1] / (count - 1) / 2) + 1e-3] = 0
+    affine = geometry.affine.copy()
+    affine[:3, 2] = (header.slice_origins[-1] - header.slice_origins[0]) / (count - 1)
+    return spread, Geometry((*geometry.shape[:2], count), affine)
+
+
+def _place(array: np.ndarray, own: Geometry, target: Geometry) -> np.ndarray | None:
+    assert own.affine is not None and target.affine is not None
+    to_target = np.linalg.inv(target.affine)
+    steps = (to_target @ own.affine)[:3, :3]
+    cosines = np.abs(steps) / np.linalg.norm(steps, axis=0)
+    axes = max(permutations(range(3)), key=lambda axes: cosines[range(3), axes].sum())
+    drift = (np.abs(steps) * (np.array(own.shape) - 1))[:, axes]
+    if (drift.sum(axis=1) - drift.diagonal()).max() > _TOLERANCE_VOXELS:
+        return None
+
+    array = np.moveaxis(array, [axis - 3 for axis in axes], [-3, -2, -1])
+    cropped = header_of(own).cropped
+    picks, hits = [], []
+    for axis, own_axis in enumerate(axes):
+        have = (to_target @ _points_along(own, own_axis))[axis]
+        want = (to_target @ _points_along(target, axis))[axis]
+        nearest, distance = _nearest(want, have)
+        # An even grid can meet uneven slices only to within half of its step.
+        sampled = axis == 2 and header_of(target).slice_origins is not None and not cropped
+        hit = distance <= (0.501 * abs(steps[2, own_axis]) if sampled else _TOLERANCE_VOXELS)
+        if not cropped and not (hit.all() and (sampled or len(have) == len(want))):
+            return None
+        picks.append(nearest[hit])
+        hits.append(np.flatnonzero(hit))
+
+    if array.shape[-3:] == target.shape == tuple(map(len, picks)):
+        return np.flip(array, [axis - 3 for axis, pick in enumerate(picks) if pick[0] > pick[-1]])
+    placed = np.zeros((*array.shape[:-3], *target.shape), array.dtype)
+    placed[..., *np.ix_(*hits)] = array[..., *np.ix_(*picks)]
+    if cropped and np.count_nonzero(placed) != np.count_nonzero(array):
+        return None
+    return placed
+
+
+def _points_along(geometry: Geometry, axis: int) -> np.ndarray:
+    """(4, n): homogeneous world positions of the voxels along one edge of the grid."""
+    assert geometry.affine is not None
+    origins = header_of(geometry).slice_origins
+    if axis == 2 and origins is not None:
+        return np.vstack([origins.T, np.ones(len(origins))])
+    return geometry.affine[:, 3:] + geometry.affine[:, [axis]] * np.arange(geometry.shape[axis])
+
+
+def _nearest(wanted: np.ndarray, available: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each wanted coordinate, the index of the nearest available one, and its distance."""
+    order = np.argsort(available)
+    ascending = available[order]
+    nearest = order[np.searchsorted((ascending[1:] + ascending[:-1]) / 2, wanted)]
+    return nearest, np.abs(available[nearest] - wanted)
+
+
+def _corners(geometry: Geometry) -> np.ndarray:
+    """(4, 8): homogeneous indices of the corner voxels."""
+    corners = np.indices((2, 2, 2)).reshape(3, 8) * (np.array(geometry.shape)[:, None] - 1)
+    return np.vstack([corners, np.ones(8)])
+
+
+def _widened(grid: Geometry, other: Geometry) -> Geometry:
+    """`grid`, extended by whole voxels until it holds `other`."""
+    if grid.affine is None or other.affine is None or header_of(grid).slice_origins is not None:
+        return grid
+    theirs = np.linalg.inv(grid.affine) @ other.affine @ _corners(other)
+    corners = np.rint(np.hstack([theirs, _corners(grid)])).astype(int)
+    first, last = corners.min(axis=1), corners.max(axis=1)
+    affine = grid.affine.copy()
+    affine[:, 3] = grid.affine @ first
+    return replace(grid, shape=tuple((last - first + 1)[:3].tolist()), affine=affine)
