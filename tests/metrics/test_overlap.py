@@ -1,9 +1,11 @@
+from collections import Counter
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from lapformer.metrics.overlap import Confusion, confusions, foreground_box
+from lapformer.metrics.overlap import Confusion, confusions, foreground_box, joint_counts
 
 labels = arrays(np.uint8, (4, 5, 3), elements=st.integers(0, 3))
 
@@ -38,3 +40,10 @@ def test_the_box_is_the_smallest_around_both_masks():
     assert first[foreground_box(first, second)].size == 0
     first[2, 6], second[4, 3] = 1, 5
     assert foreground_box(first, second) == (slice(2, 5), slice(3, 7))
+
+
+@given(labels, labels)
+def test_joint_counts_equal_a_count_of_the_pairs(predicted, truth):
+    expected = Counter(zip(predicted.ravel().tolist(), truth.ravel().tolist(), strict=True))
+    del expected[0, 0]
+    assert joint_counts(predicted, np.asfortranarray(truth)) == expected

@@ -1,12 +1,9 @@
 """The scoring rules: what one class of one case is given under each protocol."""
 
-from typing import Literal, get_args
-
 from lapformer.errors import LapformerError
 from lapformer.metrics.overlap import Confusion
 from lapformer.metrics.surface import SurfaceDistances
 
-Protocol = Literal["standard", "synapse", "isic"]
 Scores = dict[str, float | None]
 
 ISIC_CUT = 0.65  # the 2018 challenge counts a lower Jaccard as zero
@@ -23,7 +20,7 @@ SCORES: dict[str, tuple[str, ...]] = {
 
 def check_rules(protocol: str, tolerance: float) -> None:
     if protocol not in SCORES:
-        choices = ", ".join(get_args(Protocol))
+        choices = ", ".join(SCORES)
         raise LapformerError(f"There is no protocol {protocol!r}. Choose one of {choices}.")
     if not 0 <= tolerance < float("inf"):
         raise LapformerError(f"--tolerance-mm must be zero or more, not {tolerance}.")

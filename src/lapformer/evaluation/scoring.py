@@ -1,6 +1,5 @@
 """From masks to scores: the one path behind validation, `evaluate` and `compare`."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +12,7 @@ from lapformer.evaluation.results import CaseScores, Evaluation
 from lapformer.image import Mask
 from lapformer.metrics.overlap import confusions, foreground_box
 from lapformer.metrics.surface import SurfaceDistances, surfaces
-
-__all__ = ["CaseScores", "Evaluation", "score_case", "summarise"]
+from lapformer.parallel import cores
 
 
 def score_case(
@@ -103,7 +101,7 @@ def _surface_distances(
     said: np.ndarray, meant: np.ndarray, ids: list[int], steps: np.ndarray
 ) -> dict[int, SurfaceDistances]:
     # NumPy and the tree release the GIL, so threads use every core without copying a mask.
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(8, cores())) as pool:
         ours, theirs = pool.map(surfaces, (said, meant), (ids, ids))
         jobs = {
             i: pool.submit(SurfaceDistances.between, ours[i], theirs[i], meant.shape, steps)

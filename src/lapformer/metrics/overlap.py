@@ -1,5 +1,6 @@
 """Scores that follow from counting voxels."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -60,3 +61,21 @@ def foreground_box(*arrays: np.ndarray) -> tuple[slice, ...]:
         box.append(slice(int(filled[0]), int(filled[-1]) + 1) if filled.size else slice(0, 0))
         arrays = tuple(array[(slice(None),) * axis + (box[-1],)] for array in arrays)
     return tuple(box)
+
+
+def joint_counts(predicted: np.ndarray, truth: np.ndarray) -> Counter[tuple[int, int]]:
+    """How many voxels hold each (predicted id, true id), apart from (0, 0)."""
+    axes = np.argsort(-np.abs(truth.strides))
+    box = foreground_box(predicted, truth)
+    said, meant = (array[box].transpose(axes).ravel() for array in (predicted, truth))
+    counts: Counter[tuple[int, int]] = Counter()
+    if said.size:
+        # Masks are long runs of one value, and there are far fewer runs to sort than voxels.
+        starts = np.flatnonzero(np.r_[True, (said[1:] != said[:-1]) | (meant[1:] != meant[:-1])])
+        pairs = said[starts].astype(np.uint64) << 32 | meant[starts].astype(np.uint64)
+        codes, runs = np.unique(pairs, return_inverse=True)
+        sizes = np.bincount(runs, np.diff(starts, append=said.size))
+        counts.update(
+            {divmod(int(c), 2**32): int(n) for c, n in zip(codes, sizes, strict=True) if c}
+        )
+    return counts

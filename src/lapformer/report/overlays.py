@@ -19,7 +19,8 @@ _TILE_INCHES = 3.0
 
 def contact_sheet(items: Iterable[tuple[str, Image, Mask]], path: Path) -> None:
     """Draw one slice of each (name, image, mask). Items are consumed one at a time."""
-    views, classes = [], {}
+    views = []
+    classes: dict[int, str] = {}
     for name, image, mask in items:
         views.append(SliceView.of(name, image, mask))
         classes |= mask.names

@@ -1,10 +1,10 @@
 """An evaluation's JSON laid out as tables: ours, and the paper's."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from lapformer.data.presets import TRANSUNET_CLASSES
-from lapformer.report.tables import LABELS, NO_VALUE, Table, format_score, score_label
+from lapformer.report.tables import LABELS, NO_VALUE, Table, format_score, score_label, some_of
 
 _BRIEF = ("dice", "jaccard", "hd95", "mean_surface_distance", "surface_dice", "sensitivity")
 _ISIC = ("dice", "sensitivity", "specificity", "accuracy", "jaccard", "thresholded_jaccard")
@@ -22,11 +22,6 @@ def in_paper_order(names: Iterable[str]) -> list[str]:
     """The paper's eight organs in its order, then any other class."""
     order = {name: position for position, name in enumerate(TRANSUNET_CLASSES.values())}
     return sorted(names, key=lambda name: order.get(name, len(order)))
-
-
-def some_of(names: Sequence[str], limit: int = 6) -> str:
-    rest = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + rest
 
 
 def _class_table(results: dict[str, Any], brief: bool) -> Table:
