@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -29,14 +31,16 @@ def test_a_sheared_grid_is_not_taken_for_a_box():
     assert measure(predicted, truth, [[2, 0], [1, 4]]).hd95() == 5
 
 
+@pytest.mark.parametrize("crowded", [0, 1], ids=["by transform", "by tree"])
 @given(st.integers(0, 10_000), st.sampled_from([(17, 12), (9, 14, 11)]))
-def test_distances_equal_those_of_erosion_and_a_distance_transform(seed, shape):
+def test_distances_equal_those_of_erosion_and_a_distance_transform(crowded, seed, shape):
     random = np.random.default_rng(seed)
     spacing = random.uniform(0.4, 5, len(shape))
     fields = [ndimage.gaussian_filter(random.normal(size=shape), 2) for _ in range(2)]
     masks = [field > np.median(field) for field in fields]
     said, meant = (mask & ~ndimage.binary_erosion(mask) for mask in masks)
-    distances = measure(*masks, np.diag(spacing))
+    with mock.patch("lapformer.metrics.surface._CROWDED", crowded):
+        distances = measure(*masks, np.diag(spacing))
     to_said, to_meant = (ndimage.distance_transform_edt(~edge, spacing) for edge in (said, meant))
     np.testing.assert_allclose(distances.from_predicted, to_meant[said])
     np.testing.assert_allclose(distances.from_truth, to_said[meant])

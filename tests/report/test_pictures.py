@@ -36,6 +36,11 @@ def test_the_slice_chosen_shows_every_class_or_the_worst_error(scan):
     assert worst.truth.any() and not worst.predicted.any()
 
 
+def test_a_single_sagittal_slice_is_shown_face_on():
+    mask = Mask(np.ones((1, 8, 8), np.uint8), Geometry((1, 8, 8), np.eye(4)))
+    assert SliceView.of("a", None, mask).sides == "APSI"
+
+
 @pytest.mark.parametrize("value", [np.nan, 7.0])
 def test_a_constant_or_undefined_image_is_drawn_black(value):
     grid = Geometry((4, 6))

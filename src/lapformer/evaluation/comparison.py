@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from lapformer.data.survey import listing
 from lapformer.errors import LapformerError
 from lapformer.evaluation.protocols import SCORES
 from lapformer.evaluation.results import Evaluation
@@ -21,7 +22,6 @@ from lapformer.report.tables import (
     format_score,
     save_tables,
     score_label,
-    some_of,
 )
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Comparison:
             alone = sorted({case.name for case in side.cases} - set(self.cases))
             alone += [n for i, n in side.class_names.items() if i not in self._class_ids]
             if alone:
-                log.warning("Only in %s, and left out: %s.", name, some_of(alone))
+                log.warning("Only in %s, and left out: %s.", name, listing(alone))
 
     @cached_property
     def cases(self) -> list[str]:

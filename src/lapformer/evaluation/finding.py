@@ -8,9 +8,9 @@ from lapformer.data.dataset import Dataset
 from lapformer.data.layouts import find_dataset
 from lapformer.data.layouts.folders import match_cases
 from lapformer.data.pairing import IMAGE_WORDS, MASK_WORDS, pair, split_named, words
+from lapformer.data.survey import listing
 from lapformer.errors import LapformerError
 from lapformer.io import ReadOptions, Source, find_sources
-from lapformer.report.tables import some_of
 
 SHEETS = ("classes.png", "outlines.png", "worst.png")
 _NOT_MASKS = {"probabilities", "uncertainty"}  # folders that `predict` writes beside its masks
@@ -49,8 +49,8 @@ def find_inputs(predicted: Path, truth: Path, options: ReadOptions) -> Inputs:
         pairs, only_said, only_meant = [(said[0], meant[0])], [], []
     if not pairs:
         raise LapformerError(
-            f"No name in {predicted} ({some_of([s.name for s in said], 2)}) matches one in {truth} "
-            f"({some_of([s.name for s in meant], 2)}). Name each mask after its case."
+            f"No name in {predicted} ({listing([s.name for s in said], 2)}) matches one in {truth} "
+            f"({listing([s.name for s in meant], 2)}). Name each mask after its case."
         )
     return Inputs(
         tuple(CaseFiles(ours.name, ours, theirs) for ours, theirs in pairs),

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lapformer.data.presets import SYNAPSE_CLASSES, TRANSUNET_CLASSES
+from lapformer.data.survey import listing
 from lapformer.errors import LapformerError
 from lapformer.image import Mask
-from lapformer.report.tables import some_of
 
 log = logging.getLogger(__name__)
 
@@ -93,10 +93,10 @@ def match_classes(
     elif protocol == "synapse":
         classes = _papers_organs(classes)
     elif unscored := sorted(set(survey.sizes(1)) - set(classes)):
-        left_out = some_of([meant.get(i, str(i)) for i in unscored])
+        left_out = listing([meant.get(i, str(i)) for i in unscored])
         log.info("Not scored, since the predictions have no such class: %s.", left_out)
     elif never := [name for i, name in classes.items() if pairs[i] not in said_ids]:
-        log.warning("Never predicted, so scored as missed: %s. See --classes.", some_of(never))
+        log.warning("Never predicted, so scored as missed: %s. See --classes.", listing(never))
     if not (by_name or trust_ids):
         _check_correspondence(survey, {t: pairs[t] for t in classes if pairs[t] in said_ids})
     return Matching(classes, {true: pairs[true] for true in classes})
@@ -141,11 +141,11 @@ def _pair_by_name(said: dict[int, str], meant: dict[int, str]) -> dict[int, int]
     pairs = {true_ids[name_key(name)]: i for i, name in said.items() if name_key(name) in true_ids}
     if not pairs:
         raise LapformerError(
-            f"The predictions ({some_of(list(said.values()))}) and the truth "
-            f"({some_of(list(meant.values()))}) name no class alike. --trust-ids matches by id."
+            f"The predictions ({listing(list(said.values()))}) and the truth "
+            f"({listing(list(meant.values()))}) name no class alike. --trust-ids matches by id."
         )
     if unknown := [name for i, name in said.items() if i not in pairs.values()]:
-        log.warning("Not scored, since the truth names no such class: %s.", some_of(unknown))
+        log.warning("Not scored, since the truth names no such class: %s.", listing(unknown))
     return pairs
 
 
@@ -166,7 +166,7 @@ def _pick(
         if true and name and name_key(name) in predicted_ids:
             pairs[true] = predicted_ids[name_key(name)]
         if not true or not (true in pairs or by_id):
-            choices = some_of([f"{i}={name}" for i, name in classes.items()], 14)
+            choices = listing([f"{i}={name}" for i, name in classes.items()], 14)
             raise LapformerError(f"--classes: there is no class {item!r}. There are {choices}.")
         pairs.setdefault(true, true)
         picked[true] = name or classes.get(true, f"class {true}")
@@ -222,9 +222,9 @@ def _check_correspondence(survey: Survey, pairs: dict[int, int]) -> None:
             astray.append(f"predicted {i} lies on true {best}")
     if 2 * len(astray) > len(pairs):
         raise LapformerError(
-            f"The two sides number their classes differently: {some_of(astray, 3)}.\n"
+            f"The two sides number their classes differently: {listing(astray, 3)}.\n"
             "Say how with --truth-ids or --predicted-ids (synapse, transunet) or with "
             "--classes 6=liver, or score as they are with --trust-ids."
         )
     if astray:
-        log.warning("Check the class ids: %s.", some_of(astray))
+        log.warning("Check the class ids: %s.", listing(astray))

@@ -11,6 +11,10 @@ from typing import Self
 import numpy as np
 from scipy.spatial import KDTree
 
+# Where more of the voxels than this are surface, as in the speckle of a barely trained model, a
+# distance transform of the whole box is faster than a search from each of them.
+_CROWDED = 0.04
+
 
 def surfaces(labels: np.ndarray, ids: Iterable[int]) -> dict[int, np.ndarray]:
     """The sorted flat indices (C order) of each class's surface voxels, found in one pass."""
@@ -41,6 +45,9 @@ class SurfaceDistances:
 
         Row `a` of `steps` is one voxel's step along axis `a`, so a sheared grid is measured truly.
         """
+        spacing = np.linalg.norm(steps, axis=1)
+        cosines = steps @ steps.T / np.outer(spacing, spacing)
+        is_box = np.allclose(cosines, np.eye(len(steps)), atol=1e-6)
 
         def points(indices: np.ndarray) -> np.ndarray:
             return np.einsum("an,ax->nx", np.unravel_index(indices, shape), steps)
@@ -48,7 +55,11 @@ class SurfaceDistances:
         def directed(source: np.ndarray, target: np.ndarray) -> np.ndarray:
             distances = np.zeros(len(source))
             apart = target.take(np.searchsorted(target, source), mode="clip") != source
-            if apart.any():
+            if is_box and np.count_nonzero(apart) > _CROWDED * np.prod(shape):
+                nearest = _nearest_by_transform(target, shape, spacing)[:, source[apart]]
+                offsets = np.einsum("an,ax->nx", nearest, steps) - points(source[apart])
+                distances[apart] = np.linalg.norm(offsets, axis=1)
+            elif apart.any():
                 tree = KDTree(points(target), leafsize=32, balanced_tree=False)
                 distances[apart] = tree.query(points(source[apart]))[0]
             return distances
@@ -73,3 +84,17 @@ class SurfaceDistances:
     def share_within(self, tolerance: float) -> float:
         # Headers hold spacing in float32: two steps of "1 mm" must still count as within 2 mm.
         return float(np.mean(self.pooled <= tolerance * (1 + 1e-6)))
+
+
+def _nearest_by_transform(
+    surface: np.ndarray, shape: tuple[int, ...], spacing: np.ndarray
+) -> np.ndarray:
+    """(axes, voxels): for each voxel, the coordinates of the nearest one on the surface."""
+    from scipy.ndimage import distance_transform_edt
+
+    elsewhere = np.ones(shape, bool)
+    elsewhere.flat[surface] = False
+    nearest = distance_transform_edt(
+        elsewhere, spacing, return_distances=False, return_indices=True
+    )
+    return nearest.reshape(len(shape), -1)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Patch
 
 from lapformer.files import atomic
@@ -61,10 +62,11 @@ def _draw(tiles: Sequence[Tile], key: Sequence[tuple[str, str]], path: Path, col
         return
     columns = min(columns, len(tiles))
     rows, key_columns = -(-len(tiles) // columns), max(1, min(len(key), 3 * columns // 2))
+    key_rows = -(-len(key) // key_columns)
     tallest = max(picture.shape[0] / picture.shape[1] for _, picture, _ in tiles)
     row_inches = _TILE_INCHES * min(tallest, 1.4) + 0.2 * (1 + tiles[0][0].count("\n"))
-    height = rows * row_inches + 0.25 * -(-len(key) // key_columns) + 0.2
-    figure = Figure((columns * _TILE_INCHES, height), layout="constrained")
+    height = rows * row_inches + 0.25 * key_rows + 0.2
+    figure = Figure((columns * _TILE_INCHES, height), layout=ConstrainedLayoutEngine(h_pad=0.08))
     for position, (title, picture, sides) in enumerate(tiles, start=1):
         axes = figure.add_subplot(rows, columns, position)
         axes.imshow(picture)
@@ -74,6 +76,7 @@ def _draw(tiles: Sequence[Tile], key: Sequence[tuple[str, str]], path: Path, col
             axes.text(x, 0.5, side, color="white", ha="center", transform=axes.transAxes)
     if key:
         handles = [Patch(color=colour) for _, colour in key]
+        key_columns = -(-len(key) // key_rows)  # the fewest that keep to those rows
         legend = figure.legend(
             handles, ["."] * len(key), loc="outside lower center", ncols=key_columns, frameon=False
         )

@@ -14,13 +14,14 @@ import cv2
 import numpy as np
 
 from lapformer.image import Image, Mask
-from lapformer.processing.orientation import Stacking, acquisition_plane
+from lapformer.processing.orientation import Stacking
 from lapformer.report.slices import (
     SIDES,
     display_slice,
     display_window,
     nearest_indices,
     resize_labels,
+    viewing_plane,
 )
 
 MAX_BYTES = 4_700_000
@@ -57,7 +58,7 @@ def pack_case(
             "extent": np.multiply(full, spacing).tolist(),
             "flipped": stacking.flipped,
             "sides": list(SIDES.values()) if stacking.spacing_mm else None,
-            "plane": list(SIDES).index(acquisition_plane(geometry)),
+            "plane": list(SIDES).index(viewing_plane(geometry)),
             "colour": bool(image and len(image.array) == 3 and not geometry.is_volume),
         }
         for key, mask in (("predicted", predicted), ("truth", truth)):

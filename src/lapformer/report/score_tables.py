@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from lapformer.data.presets import TRANSUNET_CLASSES
-from lapformer.report.tables import LABELS, NO_VALUE, Table, format_score, score_label, some_of
+from lapformer.data.survey import listing
+from lapformer.report.tables import LABELS, NO_VALUE, Table, format_score, score_label
 
 _BRIEF = ("dice", "jaccard", "hd95", "mean_surface_distance", "surface_dice", "sensitivity")
 _ISIC = ("dice", "sensitivity", "specificity", "accuracy", "jaccard", "thresholded_jaccard")
@@ -42,6 +43,8 @@ def _class_table(results: dict[str, Any], brief: bool) -> Table:
     if "surface_dice" in columns:
         tolerance = f"{results['tolerance']:g} {results['distance_unit']}"
         key = [f"MSD is the mean surface distance. Surface Dice is at {tolerance}."]
+    if not brief and intervals["mean"].get("dice"):
+        key.append("In brackets: the 95% bootstrap interval over cases.")
     return Table(
         header, rows, [*_notes(results), *key] if results["protocol"] == "standard" else key
     )
@@ -80,8 +83,8 @@ def _notes(results: dict[str, Any]) -> list[str]:
     for outcome, title in (("missed", "Missed"), ("invented", "Invented"), ("absent", absent)):
         found = [f"{name} in {n[outcome]}" for name, n in results["outcomes"].items() if n[outcome]]
         if found:
-            notes.append(f"{title}: {some_of(found)}.")
+            notes.append(f"{title}: {listing(found)}.")
     for side in ("prediction", "truth"):
         if names := results[f"without_{side}"]:
-            notes.append(f"{len(names)} not scored for lack of a {side}: {some_of(names)}.")
+            notes.append(f"{len(names)} not scored for lack of a {side}: {listing(names)}.")
     return notes

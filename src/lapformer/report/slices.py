@@ -8,7 +8,7 @@ from typing import Self
 import cv2
 import numpy as np
 
-from lapformer.image import Image, Mask
+from lapformer.image import Geometry, Image, Mask
 from lapformer.processing.orientation import Plane, Stacking, acquisition_plane
 
 # Okabe and Ito's seven, then Paul Tol's: both sets are made for colour-blind readers.
@@ -33,6 +33,15 @@ def class_colours(ids: Iterable[int]) -> dict[int, str]:
         return "#" + bytes(round(255 * part) for part in rgb).hex()
 
     return {class_id: colour(position) for position, class_id in enumerate(sorted(ids))}
+
+
+def viewing_plane(geometry: Geometry) -> Plane:
+    """The plane to show first: that of the only slice, or else that of the thick slices."""
+    if geometry.affine is not None:
+        for plane in SIDES:
+            if geometry.shape[Stacking.of(geometry, plane).axes[0]] == 1:
+                return plane
+    return acquisition_plane(geometry)
 
 
 def display_window(image: Image) -> tuple[float, float]:
@@ -129,7 +138,7 @@ class SliceView:
         By default that is the slice with the most classes or, if `worst`, the most wrong voxels.
         """
         geometry = predicted.geometry
-        plane = plane or acquisition_plane(geometry)
+        plane = plane or viewing_plane(geometry)
         stacking = Stacking.of(geometry, plane)
         stacks = [stacking.to_stack(mask.array) for mask in (predicted, truth) if mask]
         if index is None:

@@ -47,11 +47,6 @@ def format_score(score: str, value: float | None, interval: Sequence[float] | No
     return f"{value:.{digits}f}{bounds}"
 
 
-def some_of(names: Sequence[str], limit: int = 6) -> str:
-    rest = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + rest
-
-
 def printable(text: str) -> str:
     """Text on one line, with no control character for a terminal to obey."""
     return "".join(character if character.isprintable() else " " for character in text)

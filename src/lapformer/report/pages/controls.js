@@ -48,6 +48,7 @@ function render() {
   const { scan, axis } = view;
   $("#message").hidden = Boolean(scan);
   $("#stage").hidden = $("#position").hidden = !scan;
+  if (view.case?.failure) $("main").ariaBusy = "false";
   if (!scan) return;
   const isVolume = scan.shape[0] > 1, mode = scan.truth ? view.mode : "predicted";
   const press = (button, on) => { button.ariaPressed = String(on); };
