@@ -15,6 +15,7 @@ from lapformer.report.slices import (
     class_colours,
     display_window,
     fill,
+    only_classes,
 )
 
 
@@ -57,6 +58,10 @@ def test_filling_mixes_inside_a_class_and_leaves_the_rest(photo):
     view = SliceView.of("a", *photo, longest_side=60)
     filled = fill(view.picture, view.truth, {1: "#0064c8"})
     assert filled[15, 30].tolist() == [100, 50, 100] and filled[0, 0].tolist() == [200, 0, 0]
+
+
+def test_unscored_classes_can_be_left_out(scan):
+    np.testing.assert_array_equal(only_classes(scan[2], [1, 600]).array, scan[2].array == 1)
 
 
 def test_many_classes_all_get_their_own_colour():

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from lapformer.errors import LapformerError
 from lapformer.evaluation.finding import SHEETS
-from lapformer.evaluation.matching import renumber
 from lapformer.evaluation.pairs import MaskPairs
 from lapformer.evaluation.results import Evaluation
 from lapformer.image import Mask
@@ -14,7 +13,7 @@ from lapformer.io import ReadOptions, Source, align, read_channels
 from lapformer.report.overlays import class_sheet, outline_sheet
 from lapformer.report.review import ReviewWriter
 from lapformer.report.score_tables import score_tables
-from lapformer.report.slices import SliceView, nearest_indices
+from lapformer.report.slices import SliceView, nearest_indices, only_classes
 from lapformer.report.tables import format_score
 
 log = logging.getLogger(__name__)
@@ -74,10 +73,4 @@ def _as_scored(predicted: Mask, truth: Mask, pairs: MaskPairs) -> tuple[Mask, Ma
     """Without the classes and voxels that do not count, so that no error is drawn for them."""
     if pairs.ignore_label is not None:
         predicted = Mask(predicted.array * (truth.array != pairs.ignore_label), predicted.geometry)
-    said, meant = (
-        renumber(
-            mask, {i: 0 for i in range(1, int(mask.array.max()) + 1) if i not in pairs.classes}
-        )
-        for mask in (predicted, truth)
-    )
-    return said, meant
+    return only_classes(predicted, pairs.classes), only_classes(truth, pairs.classes)

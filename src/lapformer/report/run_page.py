@@ -13,7 +13,7 @@ from lapformer.image import Image, Mask
 from lapformer.report.overlays import save_figure
 from lapformer.report.packing import jpeg
 from lapformer.report.score_tables import score_tables
-from lapformer.report.slices import PALETTE, SliceView, class_colours, fill
+from lapformer.report.slices import PALETTE, SliceView, class_colours, fill, only_classes
 from lapformer.report.tables import format_score
 from lapformer.report.templating import write_page
 
@@ -36,7 +36,7 @@ def draw_curves(curves_csv: Path, png: Path) -> None:
         smooth = (np.convolve(loss, box) / np.convolve(np.ones_like(loss), box))[: len(loss)]
         marker = "o" if len(rows) == 1 else ""
         left.plot(step, loss, color=PALETTE[1], alpha=0.5, linewidth=0.8)
-        left.plot(step, smooth, color=PALETTE[4], marker=marker)
+        left.plot(step, smooth, color=PALETTE[6], marker=marker)
         right.plot(step, rate, color=PALETTE[5], marker=marker)
     minutes = f" ({seconds[-1] / 60:.1f} minutes in all)" if rows else ""
     for axes, title, label in ((left, "Training loss", minutes), (right, "Learning rate", "")):
@@ -74,7 +74,8 @@ def write_run_page(
     for name, image, predicted, truth in examples:
         rank = ranking.index(name) if name in ranking else len(ranking)
         is_worse = 2 * rank >= len(ranking)
-        view = SliceView.of(name, image, predicted, truth, worst=is_worse)
+        said, meant = only_classes(predicted, classes), only_classes(truth, classes)
+        view = SliceView.of(name, image, said, meant, worst=is_worse)
         assert view.truth is not None
         pictures = {
             "truth": fill(view.picture, view.truth, colours),
@@ -95,7 +96,7 @@ def write_run_page(
     return write_page(
         run_folder,
         "run.html",
-        title=f"Training run {run_folder.resolve().name}",
+        title=f"Training run: {run_folder.resolve().name}",
         plan=plan,
         curves=b64encode(curves.read_bytes()).decode() if curves.is_file() else None,
         summary=score_tables(evaluation_json) if evaluation_json else [],

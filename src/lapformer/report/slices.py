@@ -85,6 +85,12 @@ def resize_labels(labels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     return labels
 
 
+def only_classes(mask: Mask, ids: Iterable[int]) -> Mask:
+    """The mask without its other classes, which would be drawn as errors that nobody counted."""
+    kept = np.isin(np.arange(int(mask.array.max()) + 1), list(ids))
+    return mask if kept[1:].all() else Mask(mask.array * kept[mask.array], mask.geometry)
+
+
 def fill(
     picture: np.ndarray, labels: np.ndarray, colours: Mapping[int, str], opacity: float = 0.5
 ) -> np.ndarray:
