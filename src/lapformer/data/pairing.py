@@ -43,6 +43,7 @@ def pair(
     """
     keys: list[Callable[[str], Hashable]] = [
         lambda name: name,
+        str.casefold,
         _identity,
         _unpadded_identity,
         lambda name: _unpadded_identity(name.removesuffix("_0000")),
@@ -93,7 +94,9 @@ def numbered_channels(sources: Sequence[Source]) -> int:
 
 def words(name: str) -> list[str]:
     """Runs of letters or digits in lower case; `imagesTr` is two."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFC", name))
+    spaced = re.sub(
+        r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", unicodedata.normalize("NFC", name)
+    )
     return re.findall(r"\d+|[^\W\d_]+", spaced.casefold())
 
 

@@ -1,6 +1,5 @@
 """Reading every case once, to learn what a data set holds and what is wrong with it."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +14,7 @@ from lapformer.io import MaskCoding, ReadOptions, Source, align, read_channels
 from lapformer.io.coding import Evidence, decide_coding, examine
 from lapformer.io.reading import read_stored_mask
 from lapformer.io.source import DEFAULTS
+from lapformer.parallel import cores
 
 _MAX_THREADS = 4  # each holds one case in memory
 _Item = TypeVar("_Item")
@@ -120,7 +120,7 @@ def _in_threads(
         except LapformerError as error:
             return LapformerError(str(error))  # without the traceback, which holds the voxels
 
-    with ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(_MAX_THREADS, cores())) as pool:
         outcomes = list(pool.map(attempt, items))
     errors += [str(each) for each in outcomes if isinstance(each, LapformerError)]
     return [each for each in outcomes if not isinstance(each, LapformerError)]

@@ -170,7 +170,9 @@ def _local_range(array: np.ndarray, radius: int) -> np.ndarray:
         return morphological_gradient(array, size=width)
     import cv2
 
-    return cv2.morphologyEx(array, cv2.MORPH_GRADIENT, np.ones((width, width), np.uint8))
+    # Beyond the border is background: an object that ends just short of it leaves a grey line.
+    window = np.ones((width, width), np.uint8)
+    return cv2.dilate(array, window) - cv2.erode(array, window, borderValue=(0,))
 
 
 def _mostly_without_area(ids: np.ndarray, values: frozenset[int]) -> bool:

@@ -37,6 +37,8 @@ def decoding(file: object, action: str = "read") -> Iterator[None]:
     except Exception as error:
         # The last line is the root cause in the many-line messages of ITK and pydicom.
         text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
-        cause = re.sub(r"^(ITK ERROR: \S+|\[nrrd\] \S+|sitk::ERROR:)", "", text.splitlines()[-1])
-        advice = " Copy or export it again." if action == "read" else ""
+        cause = re.sub(
+            r"^(ITK ERROR: \S+( Read\w*:)?|\[nrrd\] \S+|sitk::ERROR:)", "", text.splitlines()[-1]
+        )
+        advice = " Copy it again, or export it anew." if action == "read" else ""
         raise LapformerError(f"Cannot {action} {file}: {cause.strip(' .')}.{advice}") from error

@@ -99,9 +99,11 @@ def _read_nnunet_folders(root: Path, channels: int | None, options: ReadOptions)
         if split is None or (root / f"labels{part}").is_dir():
             images = find_sources([root / f"images{part}"], options)
             masks = find_sources([root / f"labels{part}"], options)
-            matched, left_over = match_cases(images.sources, masks.sources, split, channels)
+            matched, lone_images, lone_masks = match_cases(
+                images.sources, masks.sources, split, channels
+            )
             cases += matched
-            unpaired += left_over
+            unpaired += lone_images + lone_masks
             errors += images.errors + masks.errors
     return Dataset(root, "nnU-Net", tuple(cases), unpaired=tuple(unpaired), errors=errors)
 

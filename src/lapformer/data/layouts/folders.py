@@ -1,8 +1,9 @@
 """Data sets that only the names of their folders and files describe."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lapformer.data.dataset import Case, Dataset, SplitName
@@ -20,39 +21,50 @@ from lapformer.io import ReadOptions, Source, find_sources
 from lapformer.io.source import split_suffix
 
 
+@dataclass(frozen=True)
+class _Place:
+    """What the folders above a file say. `context` are those, such as a patient's, that say
+    neither which split it is in nor whether it is a mask."""
+
+    split: SplitName | None = None
+    holds_masks: bool | None = None
+    context: tuple[str, ...] = ()
+
+
 def read_folders(root: Path, options: ReadOptions) -> Dataset:
     """Paired folders, mixed folders and TransUNet's files, with or without split folders."""
     found = find_sources([root], options, segmentations=True)
-    cases, layout = [], "mixed folder"
-    shelves: dict[SplitName | None, tuple[list[Source], list[Source]]] = defaultdict(
-        lambda: ([], [])
-    )
-    places: dict[Path, tuple[SplitName | None, bool | None, list[str]]] = {}
-    for source in found.sources:
-        location = source.location
-        if location.parent not in places:
-            folders = () if location == root else location.parent.relative_to(root).parts
-            places[location.parent] = _read_folder_names(folders)
-        split, in_mask_folder, context = places[location.parent]
-        own_name = source.name if source.format == "dicom" else split_suffix(location)[0]
-        if source.format == "arrays":
-            cases.append(Case(own_name, (source,), source, split, patient_of(own_name)))
-            layout = "TransUNet"
-            continue
-        if in_mask_folder:
-            layout = "paired folders"
-        is_mask = source.format == "dicom_seg" or bool(MASK_WORDS.intersection(words(own_name)))
-        if source.format == "dicom" and len(source.paths) > 1 and location != root:
-            own_name = location.name + source.name.rpartition(location.name)[2]
-        # Folders such as a patient's are part of the name, unless the file repeats them.
-        name = "_".join([*(part for part in context if part not in own_name), own_name])
-        shelves[split][bool(in_mask_folder or is_mask)].append(replace(source, name=name))
+    parents = {source.location.parent for source in found.sources if source.location != root}
+    places = {parent: _place(parent.relative_to(root).parts) for parent in parents}
+    is_paired = any(place.holds_masks for place in places.values())
+    contexts = [set(place.context) for place in places.values()]
+    everywhere = set.intersection(*contexts) if contexts else set()
 
-    unpaired = []
-    for split, (images, masks) in shelves.items():
-        matched, left_over = match_cases(images, masks, split)
+    cases: list[Case] = []
+    images: dict[SplitName | None, list[Source]] = defaultdict(list)
+    masks: dict[SplitName | None, list[Source]] = defaultdict(list)
+    for source in found.sources:
+        place, name = places.get(source.location.parent, _Place()), _own_name(source)
+        says_mask = source.format == "dicom_seg" or not MASK_WORDS.isdisjoint(words(name))
+        context = (part for part in place.context if part not in everywhere and part not in name)
+        source = replace(source, name="_".join([*context, name]))
+        if source.format == "arrays" and not is_paired:
+            cases.append(Case(source.name, (source,), source, place.split, patient_of(source.name)))
+        else:
+            is_mask = (
+                place.holds_masks if is_paired and place.holds_masks is not None else says_mask
+            )
+            (masks if is_mask else images)[place.split].append(source)
+    layout = "paired folders" if is_paired else "TransUNet" if cases else "mixed folder"
+
+    unpaired: list[Source] = []
+    for split, sources in images.items():
+        # One folder of masks may serve every split.
+        shelf = split if split in masks or None in images else None
+        matched, lone_images, masks[shelf] = match_cases(sources, masks[shelf], split)
         cases += matched
-        unpaired += left_over
+        unpaired += lone_images
+    unpaired += [mask for lone_masks in masks.values() for mask in lone_masks]
     return Dataset(
         root,
         layout,
@@ -68,12 +80,12 @@ def match_cases(
     masks: Sequence[Source],
     split: SplitName | None,
     channels: int | None = None,
-) -> tuple[list[Case], list[Source]]:
-    """(cases, unpaired files). Without `channels`, the count that leaves fewest unpaired."""
+) -> tuple[list[Case], list[Source], list[Source]]:
+    """(cases, lone images, lone masks). Without `channels`, the count that pairs most files."""
     if channels is None:
         counts = dict.fromkeys([1, numbered_channels(images)])
         tries = [match_cases(images, masks, split, count) for count in counts]
-        return min(tries, key=lambda result: len(result[1]))
+        return min(tries, key=lambda result: len(result[1]) + len(result[2]))
     groups = {
         replace(group[0], name=name): group for name, group in group_channels(images, channels)
     }
@@ -82,21 +94,29 @@ def match_cases(
     for first, mask in pairs:
         name = mask.name if first.name == f"{mask.name}_0000" else first.name
         cases.append(Case(name, groups[first], mask, split, patient_of(name)))
-    return cases, [*(source for first in lone_images for source in groups[first]), *lone_masks]
+    return cases, [source for first in lone_images for source in groups[first]], lone_masks
 
 
-def _read_folder_names(folders: Sequence[str]) -> tuple[SplitName | None, bool | None, list[str]]:
-    """(the split, whether they hold masks, the folders that say neither). The innermost decides."""
-    split, holds_masks, context = None, None, []
+def _own_name(source: Source) -> str:
+    """The name without the folders that the search put in front to tell namesakes apart."""
+    stem = split_suffix(source.location)[0]
+    series = re.search(r"_series[\d_]*$", source.name) if source.format == "dicom" else None
+    return (stem or source.name) + (series[0] if series and not stem.endswith(series[0]) else "")
+
+
+def _place(folders: Sequence[str]) -> _Place:
+    """The innermost folder that says something decides."""
+    place = _Place()
     for folder in folders:
         terms = words(folder)
-        says_masks = bool(MASK_WORDS.intersection(terms))
-        # `img0001` and `test_12` are cases; `ISIC2018_Task1_Training_Input` is not.
-        is_case = bool(terms) and terms[-1].isdigit() and terms[-2:] != ["h", "5"]
-        says_role = says_masks or bool(IMAGE_WORDS.intersection(terms))
-        if is_case or not (says_role or split_named(folder)):
-            context.append(folder)
-            continue
-        split = split_named(folder) or split
-        holds_masks = says_masks if says_role else holds_masks
-    return split, holds_masks, context
+        says_masks = not MASK_WORDS.isdisjoint(terms)
+        says_role = says_masks or not IMAGE_WORDS.isdisjoint(terms)
+        split = split_named(folder)
+        # `img0001` and `test_12` are cases; `train2017` and `test_vol_h5` are not.
+        is_case = re.search(r"\d$", folder) and not re.search(r"(h5|[a-z]20\d\d)$", folder)
+        if is_case or not (says_role or split):
+            place = replace(place, context=(*place.context, folder))
+        else:
+            holds_masks = says_masks if says_role else place.holds_masks
+            place = replace(place, split=split or place.split, holds_masks=holds_masks)
+    return place

@@ -1,0 +1,116 @@
+"""DICOM images: series and enhanced files as volumes, and images without a position as pictures."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset
+from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
+from pydicom.uid import JPEGExtended12Bit
+
+from lapformer.errors import LapformerError
+from lapformer.image import Geometry, Image, Modality
+from lapformer.io.formats.dicom_frames import affine_of, origins_of, read_dataset
+from lapformer.io.guards import check_size, decoding
+from lapformer.io.source import ReadOptions, Source
+from lapformer.io.stored import Header, StoredMask, compact, rescale
+
+_MODALITIES: dict[str, Modality] = {"CT": "CT", "MR": "MR"}
+_JITTER_MM = 0.05
+_JITTER_OF_STEP = 0.03
+
+
+def read_image(source: Source, options: ReadOptions) -> Image:
+    header = read_dataset(source.paths[0], stop_before_pixels=True)
+    frames = source.frames
+    size = (len(frames), int(header.Rows), int(header.Columns))
+    check_size((*size, *([3] if header.get("SamplesPerPixel") == 3 else [])), source)
+    if header.file_meta.get("TransferSyntaxUID") == JPEGExtended12Bit and header.BitsStored > 8:
+        raise LapformerError(
+            f"{source} is compressed as 12-bit lossy JPEG, which no bundled decoder supports. "
+            "Decompress it first, for example with DCMTK's dcmdjpeg."
+        )
+    notes: tuple[str, ...] = ()
+    if frames[0].position:
+        geometry, notes = _volume_geometry(source, size[::-1], options)
+    else:
+        geometry = Geometry(size if frames[1:] else size[1:], None, Header(dicom=source))
+
+    stack = _real_values(_stored_values(source, header), source, header)
+    array = stack.transpose(3, 2, 1, 0) if frames[0].position else np.moveaxis(stack, -1, 0)
+    modality = _MODALITIES.get(header.Modality, "other") if header.get("Modality") else None
+    return Image(array if geometry.is_volume else array[:, 0], geometry, modality, notes)
+
+
+def read_mask(source: Source, options: ReadOptions) -> StoredMask:
+    image = read_image(source, options)
+    return StoredMask(image.array, image.geometry)
+
+
+def _volume_geometry(
+    source: Source, shape: tuple[int, ...], options: ReadOptions
+) -> tuple[Geometry, tuple[str, ...]]:
+    frames = source.frames
+    positions = np.array([frame.position for frame in frames])
+    if len(frames) == 1:
+        return Geometry(shape, affine_of(frames[0], None), Header(dicom=source)), ()
+    travel = positions[-1] - positions[0]
+    steps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
+    usual = float(np.sort(steps)[(len(steps) - 1) // 2])
+    tolerance = max(_JITTER_MM, _JITTER_OF_STEP * usual)
+    even = np.linspace(positions[0], positions[-1], len(frames))
+    if np.linalg.norm(positions - even, axis=1).max() <= tolerance:
+        return Geometry(shape, affine_of(frames[0], travel / len(steps)), Header(dicom=source)), ()
+
+    direction = travel / np.linalg.norm(travel)
+    if np.linalg.norm(np.cross(positions - positions[0], direction), axis=1).max() > tolerance:
+        raise LapformerError(
+            f"The slices of {source} are shifted sideways against each other, so they make no "
+            "volume. Put each stack in a folder of its own."
+        )
+    worst = int(np.argmax(np.abs(steps - usual)))
+    gap = (
+        f"{source} has missing slices or uneven steps: {steps[worst]:.4g} mm between "
+        f"{frames[worst].path.name} and {frames[worst + 1].path.name}, against {usual:.4g} mm."
+    )
+    if not options.allow_gaps:
+        raise LapformerError(f"{gap} Complete the series, or pass --allow-gaps to use it as it is.")
+    reach = max(usual, frames[0].thickness) / 2
+    header = Header(dicom=source, slice_origins=origins_of(frames), slice_reach_mm=reach)
+    return Geometry(shape, affine_of(frames[0], direction * usual), header), (gap,)
+
+
+def _stored_values(source: Source, header: Dataset) -> np.ndarray:
+    """(slices, rows, columns, samples). pydicom turns YBR into RGB."""
+    wanted: dict[Path, list[tuple[int, int]]] = defaultdict(list)
+    for position, frame in enumerate(source.frames):
+        wanted[frame.path].append((position, frame.index))
+    plane = (header.Rows, header.Columns, header.get("SamplesPerPixel", 1))
+    stack = None
+    for path, places in wanted.items():
+        with decoding(path):
+            values = compact(pixel_array(read_dataset(path))).reshape(-1, *plane)
+            if stack is None:
+                stack = np.empty((len(source.frames), *plane), values.dtype)
+            elif values.dtype != stack.dtype:
+                stack = stack.astype(np.result_type(stack, values), copy=False)
+            for position, index in places:
+                stack[position] = values[index]
+    assert stack is not None
+    return stack
+
+
+def _real_values(stack: np.ndarray, source: Source, header: Dataset) -> np.ndarray:
+    """Hounsfield units for CT; otherwise brighter is higher, and colours are RGB."""
+    photometric = header.get("PhotometricInterpretation")
+    if photometric == "PALETTE COLOR":
+        colours = apply_color_lut(stack[..., 0], header)[..., :3]
+        return (colours >> 8).astype(np.uint8) if colours.max() > 255 else colours.astype(np.uint8)
+    is_inverted = photometric == "MONOCHROME1" and header.get("Modality") != "CT"
+    bits = int(header.get("BitsStored") or 16)
+    if table := header.get("ModalityLUTSequence"):
+        stack, bits = apply_modality_lut(stack, header), table[0].LUTDescriptor[2]
+    if is_inverted:
+        stack = (-1 if stack.dtype.kind == "i" else 2**bits - 1) - stack
+    scales = np.array([(frame.slope, frame.intercept) for frame in source.frames])
+    return rescale(stack, *scales.T[..., None, None, None])
