@@ -14,14 +14,14 @@ _HOMES = {
     "demo": "demonstration",
     "evaluate": "evaluation",
     "explain": "explanation",
-    "export": "exporting",
+    "export": "exporting.verb",
     "import_checkpoint": "importing",
     "load": "inference.segmenter",
     "predict": "prediction",
     "read_image": "io",
     "read_mask": "io",
-    "train": "training",
-    "cross_validate": "training",
+    "train": "training.verb",
+    "cross_validate": "training.cross_validation",
 }
 __all__ = list(_HOMES)
 

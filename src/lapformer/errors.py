@@ -1,5 +1,13 @@
-"""The one exception that means "your input", as opposed to "our bug"."""
+"""The exceptions that mean "your input" or "your wish", as opposed to "our bug"."""
 
 
 class LapformerError(Exception):
     """A mistake the user can fix. The message names the file, the cause and the way out."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the work, after what could be saved was."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number

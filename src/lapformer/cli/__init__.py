@@ -45,5 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (LapformerError, CycloptsError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt as stop:
+        print(str(stop) or "Stopped.", file=sys.stderr)
+        return 128 + getattr(stop, "signal_number", 2)
     finally:
         log.removeHandler(handler)

@@ -40,18 +40,23 @@ def kronecker_side(width: int) -> int:
 class Design(Config):
     """The part of an architecture that does not depend on the data."""
 
-    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
-    """Channels of the four stages. Default: from the size."""
-    depths: Counts
-    """Transformer blocks in each stage. Default: from the size."""
-    convolutions: Counts
-    """Residual 3×3 convolutions before each stage's blocks. Default: from the size."""
-    detail_width: NonNegativeInt
-    """Channels of the half-resolution detail path; 0 leaves it off. Default: from the size."""
-    variant: Variant = "full"
-    """The paper's network, one of its two ablations, or a standard softmax transformer."""
-    pyramid_levels: int = Field(3, ge=1, le=8)
-    """Levels of the Laplacian pyramid in the frequency attention."""
+    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = Field(
+        description="Channels of the four stages. Default: from the size."
+    )
+    depths: Counts = Field(description="Transformer blocks in each stage. Default: from the size.")
+    convolutions: Counts = Field(
+        description="Residual 3×3 convolutions before each stage's blocks. Default: from the size."
+    )
+    detail_width: NonNegativeInt = Field(
+        description="Channels of the half-resolution detail path; 0 leaves it off. Default: from the size."
+    )
+    variant: Variant = Field(
+        "full",
+        description="The paper's network, one of its two ablations, or a standard softmax transformer.",
+    )
+    pyramid_levels: int = Field(
+        3, ge=1, le=8, description="Levels of the Laplacian pyramid in the frequency attention."
+    )
 
     @model_validator(mode="after")
     def _widths_factorise(self) -> Self:

@@ -10,12 +10,8 @@ from lapformer.image import Geometry
 
 Plane = Literal["axial", "coronal", "sagittal"]
 
-# The RAS axis and direction in which (slices, rows, columns) run: as radiologists view them.
-_DIRECTIONS: dict[Plane, tuple[tuple[int, int], ...]] = {
-    "axial": ((2, 1), (1, -1), (0, -1)),
-    "coronal": ((1, -1), (2, -1), (0, -1)),
-    "sagittal": ((0, -1), (2, -1), (1, -1)),
-}
+# Where (slices, rows, columns) run in the patient, as radiologists view each plane.
+PLANES: dict[Plane, str] = {"axial": "SPL", "coronal": "PIL", "sagittal": "LIP"}
 
 
 @dataclass(frozen=True)
@@ -33,13 +29,16 @@ class Stacking:
     spacing_mm: tuple[float, ...] | None = None
 
     @classmethod
-    def of(cls, geometry: Geometry, plane: Plane = "axial") -> Self:
+    def of(cls, geometry: Geometry, plane: Plane | str = "axial") -> Self:
+        """`plane` is a name, or three letters of RAS and LPI as in `PLANES`."""
         if not geometry.is_volume:
             return cls(())
         if geometry.affine is None or geometry.spacing_mm is None:
             return cls((0, 1, 2))
         cosines = geometry.affine[:3, :3] / geometry.spacing_mm
-        world, signs = zip(*_DIRECTIONS[plane], strict=True)
+        letters = PLANES.get(plane, plane)  # type: ignore[call-overload]
+        world = ["RASLPI".index(letter) % 3 for letter in letters]
+        signs = [1 if letter in "RAS" else -1 for letter in letters]
         axes = max(permutations(range(3)), key=lambda axes: np.abs(cosines[world, axes]).sum())
         flipped = np.flatnonzero(cosines[world, axes] * signs < 0)
         return cls(axes, tuple(flipped.tolist()), tuple(geometry.spacing_mm[a] for a in axes))
@@ -64,4 +63,4 @@ def acquisition_plane(geometry: Geometry) -> Plane:
     spacing = Stacking.of(geometry).spacing_mm
     if spacing is None or max(spacing) < 1.5 * float(np.median(spacing)):
         return "axial"
-    return list(_DIRECTIONS)[int(np.argmax(spacing))]
+    return list(PLANES)[int(np.argmax(spacing))]

@@ -1,0 +1,48 @@
+"""The training settings as flags, derived from their one declaration."""
+
+from dataclasses import field, make_dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Group, Parameter
+
+from lapformer.config.network import Design
+from lapformer.config.training import Job, Machine, Reading, Recipe, Settings
+
+_SECTIONS = {Job: "Run", Reading: "Data", Design: "Network", Recipe: "Recipe", Machine: "Machine"}
+_SPECIAL: dict[str, dict[str, Any]] = {
+    "from_model": {"name": "--from"},
+    "classes": {"consume_multiple": True},
+    "neighbours": {"consume_multiple": True},
+    "mirror": {"negative": "--no-mirror"},
+    "compile": {"negative": "--no-compile"},
+}
+
+
+def _flag(name: str, group: Group) -> tuple[str, Any, Any]:
+    """Every flag defaults to None, so that one left out does not override the TOML file."""
+    declared = Settings.model_fields[name]
+    has_default = not declared.is_required() and declared.default not in (None, "auto")
+    shown = has_default and declared.default is not False
+    text = (declared.description or "") + (f" Default: {declared.default}." if shown else "")
+    parameter = Parameter(help=text, group=group, **_SPECIAL.get(name, {}))
+    return name, Annotated[declared.annotation | None, parameter], field(default=None)  # type: ignore[operator]
+
+
+if TYPE_CHECKING:
+    Flags = object
+else:
+    _groups = {section: Group.create_ordered(title) for section, title in _SECTIONS.items()}
+    _flags = [
+        _flag(name, group) for section, group in _groups.items() for name in section.model_fields
+    ]
+    Flags = Parameter(name="*")(
+        make_dataclass(
+            "Flags",
+            _flags,
+            frozen=True,
+            kw_only=True,
+            namespace={"__doc__": "Settings.", "__module__": __name__},
+        )
+    )
+
+NONE_GIVEN = Flags()

@@ -1,0 +1,26 @@
+"""`lapformer train`."""
+
+import time
+from pathlib import Path
+
+from lapformer.cli.settings import NONE_GIVEN, Flags
+
+
+def run(data: Path, /, *, out: Path, config: Path | None = None, flags: Flags = NONE_GIVEN) -> None:
+    """Train a model on a folder of labelled images, or continue the run in --out.
+
+    Args:
+        data: A data set's folder, or a CSV manifest.
+        out: The run's folder.
+        config: A TOML file of settings. Flags override it.
+    """
+    started = time.monotonic()
+    from lapformer.parallel import rank_and_world
+    from lapformer.report.score_tables import score_tables
+    from lapformer.training.verb import train
+
+    finished = train(data, out, config, started=started, **vars(flags))
+    if rank_and_world()[0] == 0:
+        if scores := finished.result["validation"]:
+            print(*(table.text() for table in score_tables(scores, brief=True)), sep="\n\n")
+        print(f"Model: {finished.model}\nPage:  {finished.folder / 'report.html'}")

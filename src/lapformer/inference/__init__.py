@@ -1,0 +1,1 @@
+"""The predictor, and the runtimes that it can run a network on."""

@@ -1,0 +1,62 @@
+"""One model over one image, as a stream of scores: memory does not grow with the slices."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from functools import lru_cache
+from itertools import chain
+
+import numpy as np
+
+from lapformer.config.model import ModelInfo
+from lapformer.inference.runtime import Runtimes
+from lapformer.parallel import ordered_map
+from lapformer.processing.scores import Blend, along_slices
+from lapformer.processing.slices import STRIDE, Slices, neighbours_of
+
+_FLIPS = ((), (2,), (3,), (2, 3))
+
+
+class NetworkInputs:
+    """Working slices with their neighbours as channels, padded with air to the network's stride."""
+
+    def __init__(self, slices: Slices) -> None:
+        self.slices = slices
+        self.size = [side + -side % STRIDE for side in slices.size]
+        self.content = tuple(
+            slice((padded - side) // 2, (padded - side) // 2 + side)
+            for padded, side in zip(self.size, slices.size, strict=True)
+        )
+        self._plane: Callable[[int], np.ndarray] = lru_cache(maxsize=64)(slices.plane)
+
+    def batch(self, indices: range) -> np.ndarray:
+        """(B, neighbours × channels, *size) float32 in 0..1."""
+        slices, offsets = self.slices, self.slices.preprocessing.neighbours
+        batch = np.zeros((len(indices), len(offsets), len(slices.stack), *self.size), np.float32)
+        for planes, index in zip(batch, indices, strict=True):
+            sources = neighbours_of(index, offsets, slices.step, slices.count)
+            for plane, source in zip(planes, sources.tolist(), strict=True):
+                plane[:, *self.content] = self._plane(source)
+        return batch.reshape(len(indices), -1, *self.size)
+
+
+def stream_scores(
+    slices: Slices, info: ModelInfo, runtimes: Runtimes, pool: Executor, workers: int
+) -> Iterator[Blend]:
+    """The logits behind each of the image's own slices, in order."""
+    inputs = NetworkInputs(slices)
+    pixels = inputs.size[0] * inputs.size[1]
+    runtime = runtimes.suited_to(pixels * slices.count)
+
+    def run(indices: range) -> np.ndarray:
+        batch = inputs.batch(indices)
+        if info.mirror:
+            views = [np.flip(runtime(np.flip(batch, axes).copy()), axes) for axes in _FLIPS]
+            return np.mean(views, axis=0)[..., *inputs.content]
+        return runtime(batch)[..., *inputs.content]
+
+    size = max(1, runtime.batch_pixels // pixels)
+    batches = (range(slices.count)[start : start + size] for start in range(0, slices.count, size))
+    working = chain.from_iterable(ordered_map(pool, run, batches, ahead=2 * workers))
+    # Adjacent slices say less about each other the thicker they are.
+    smoothing = info.smoothing * min(1.0, slices.step) ** 2
+    return along_slices(working, slices.stack.shape[1], slices.group, smoothing)

@@ -1,0 +1,1 @@
+"""Training: the plan, the recipes, the loop, and runs that can be resumed."""

@@ -1,0 +1,208 @@
+"""The plan: every choice made from the data and the hardware, frozen when a run starts."""
+
+import math
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import psutil
+import torch
+
+from lapformer import __version__
+from lapformer.config import Config
+from lapformer.config.model import Cleaning, ModelInfo, Preprocessing
+from lapformer.config.network import Architecture, Design
+from lapformer.config.training import PAPER_EPOCHS, Settings
+from lapformer.data.cache import Cache, build_cache
+from lapformer.data.labelled import LabelledData
+from lapformer.data.preprocessing import derive_preprocessing
+from lapformer.errors import LapformerError
+from lapformer.hardware import uses_bf16
+from lapformer.model_folder import Model
+from lapformer.parallel import rank_and_world
+from lapformer.processing.cleaning import choose_cleaning
+from lapformer.processing.orientation import PLANES
+
+WORKING_SIDE = {"small": 160, "base": 224, "paper": 224}
+BATCH_PIXELS = {"cpu": 120_000, "mps": 400_000, "cuda": 800_000}
+CPU_ACTIVATION_BYTES = 1 << 30  # more only overflows the caches, and is slower
+SMOOTHING = 0.15
+
+
+class Plan(Config):
+    format_version: Literal[1] = 1
+    info: ModelInfo
+    cases: dict[str, str]
+    """Each case's split and content, to notice changed data by."""
+    steps: int | None
+    minutes: float | None
+    batch_size: int
+    micro_batch: int
+    patch: tuple[int, int]
+    augmentation: float
+    mirror: bool
+    bf16: bool
+
+    def describe(self, settings: Settings) -> dict[str, str]:
+        trained, network = self.info.preprocessing, self.info.architecture
+        splits = [value.split(":")[0] for value in self.cases.values()]
+        windows = dict.fromkeys(
+            f"{modality if modality != 'other' else 'values'}, "
+            + (f"{window[0]:g} to {window[1]:g}" if window else "scaled image by image")
+            for modality, window in zip(trained.modalities, trained.windows, strict=True)
+        )
+        grid = f"{'' if trained.stretch else 'about '}{trained.size[0]}×{trained.size[1]} pixels"
+        grid += f" of {trained.spacing_mm:g} mm" if trained.spacing_mm else ""
+        grid += ", cropped to the body" if trained.crop_to_body else ""
+        if trained.volumes:
+            plane = next((name for name, axes in PLANES.items() if axes == trained.axes), "")
+            step = f" {trained.slice_mm:g} mm apart" if trained.slice_mm else ""
+            grid += f"; {plane} slices{step}, {len(set(trained.neighbours))} at a time"
+        return {
+            "Cases": f"{splits.count('train')} to train on, {splits.count('val')} to validate",
+            "Classes": ", ".join(f"{id_}={name}" for id_, name in self.info.classes.items()),
+            "Channels": f"{len(trained.windows)}: {'; '.join(windows)}",
+            "Working grid": grid,
+            "Network": f"{settings.size} ({network.variant}), widths {network.widths}",
+            "Recipe": f"{settings.recipe}, {self.batch_size} crops of {self.patch[0]}×"
+            f"{self.patch[1]} a step, {'bf16' if self.bf16 else 'float32'}"
+            + (", with flips" if self.mirror else ""),
+            "Budget": f"{self.steps} steps" if self.steps else f"{self.minutes:g} minutes",
+        }
+
+
+def make_plan(
+    data: LabelledData,
+    settings: Settings,
+    device: torch.device,
+    cache_folder: Path,
+    source: Model | None,
+    teacher: Model | None,
+) -> tuple[Plan, Cache]:
+    """Plan a run, which takes preprocessing its data. `source` is the model to fine-tune."""
+    info = _model_info(data, settings, source, teacher)
+    cache = build_cache(data, info, cache_folder)
+    if any(entry.outside for entry in cache.entries) and not teacher:  # labels beyond the body
+        info = info.but(preprocessing=info.preprocessing.but(crop_to_body=False))
+        cache = build_cache(data, info, cache_folder)
+
+    trained, is_fast = info.preprocessing, settings.recipe == "fast"
+    patch = settings.patch or _patch(trained, cache)
+    world = rank_and_world()[1]
+    affordable = BATCH_PIXELS[device.type] // math.prod(patch)
+    batch_size = settings.batch_size or world * min(32, max(4, affordable))
+    bf16 = uses_bf16(device, settings.precision)
+    epochs = settings.epochs
+    if not (is_fast or settings.minutes or settings.steps):
+        epochs = epochs or PAPER_EPOCHS
+    steps = math.ceil(epochs * cache.rows / batch_size) if epochs else settings.steps
+    megapixels = cache.rows * math.prod(trained.size) / 1e6
+    minutes = None if steps else settings.minutes or float(np.clip(round(megapixels / 2), 3, 10))
+
+    mirror = settings.mirror
+    if mirror is None:
+        mirror = is_fast and not trained.volumes and _keeps_to_no_side(cache)
+    looks = np.array([entry.appearance for entry in cache.entries])
+    info = info.but(
+        mirror=mirror and not trained.volumes,
+        smoothing=SMOOTHING if is_fast and trained.volumes else 0.0,
+        cleaning=_cleaning(cache, info) if is_fast else {},
+        appearance=tuple(zip(looks.min(axis=0).tolist(), looks.max(axis=0).tolist(), strict=True)),
+    )
+    plan = Plan(
+        info=info,
+        cases=data.digests(),
+        steps=steps,
+        minutes=minutes,
+        batch_size=batch_size,
+        micro_batch=settings.micro_batch
+        or _micro_batch(max(1, batch_size // world), patch, info.architecture, bf16, device),
+        patch=patch,
+        augmentation=1.0 if settings.augmentation is None else settings.augmentation,
+        mirror=mirror,
+        bf16=bf16,
+    )
+    return plan, cache
+
+
+def _model_info(
+    data: LabelledData, settings: Settings, source: Model | None, teacher: Model | None
+) -> ModelInfo:
+    trained = derive_preprocessing(data, settings, WORKING_SIDE[settings.size or "small"])
+    if teacher:
+        if list(teacher.info.classes) != list(data.classes):
+            raise LapformerError("The teacher's class ids differ from the data's.")
+        if len(teacher.info.preprocessing.windows) != len(trained.windows):
+            raise LapformerError("The teacher takes another number of channels than the data has.")
+        trained = teacher.info.preprocessing
+    design = settings.model_dump(include=set(Design.model_fields))
+    if source:
+        design = source.info.architecture.model_dump(exclude={"in_channels", "classes"})
+        # Its weights are worth most on images that look as its own did.
+        before, overrides = source.info.preprocessing, (settings.window, settings.spacing_mm)
+        alike = before.modalities == trained.modalities and before.axes == trained.axes
+        alike &= before.volumes == trained.volumes and before.stretch == trained.stretch
+        scale = (before.spacing_mm or 1) / (trained.spacing_mm or 1)
+        if alike and not teacher and not any((*overrides, settings.working_size)):
+            kept = {"size": before.size, "spacing_mm": before.spacing_mm}
+            trained = trained.but(**kept) if 2 / 3 < scale < 3 / 2 else trained
+    architecture = Architecture(
+        **design, in_channels=trained.in_channels, classes=len(data.classes) + 1
+    )
+    provenance = {
+        "lapformer": __version__,
+        "torch": str(torch.__version__),
+        "recipe": settings.recipe,
+        "preset": settings.preset,
+        "seed": settings.seed,
+        "training_cases": len(data.split.train),
+    }
+    return ModelInfo(
+        architecture=architecture,
+        preprocessing=trained,
+        classes=data.classes,
+        provenance=provenance,
+    )
+
+
+def _patch(trained: Preprocessing, cache: Cache) -> tuple[int, int]:
+    if trained.stretch:
+        return trained.size
+    typical = np.median([entry.size for entry in cache.entries], axis=0)
+    rows, columns = np.clip(np.round(typical / 32), 2, 16).astype(int) * 32
+    return int(rows), int(columns)
+
+
+def _micro_batch(
+    batch: int, patch: tuple[int, int], network: Architecture, bf16: bool, device: torch.device
+) -> int:
+    """The batch in as few equal pieces as fit, by a count of the numbers kept for the gradient."""
+    stages = zip(network.widths, network.depths, network.convolutions, strict=True)
+    per_pixel = 2 * network.detail_width + 6 * network.classes + 4 * network.in_channels + 64
+    for stage, (width, blocks, convolutions) in enumerate(stages):
+        per_pixel += width * (10 + 80 * blocks + 8 * convolutions) // 4 ** (stage + 2)
+    needed = per_pixel * math.prod(patch) * (3 if bf16 else 4)
+    if device.type == "cuda":
+        room = torch.cuda.mem_get_info(device)[0] // 2
+    else:
+        room = min(psutil.virtual_memory().available // 3, CPU_ACTIVATION_BYTES)
+    return math.ceil(batch / math.ceil(batch / max(1, room // needed)))
+
+
+def _keeps_to_no_side(cache: Cache) -> bool:
+    """Whether each class is central on average. A left lung is not, and must never be mirrored."""
+    places: dict[int, list[np.ndarray]] = {}
+    for entry in cache.entries:
+        for number, points in entry.points.items():
+            places.setdefault(number, []).append(points[:, 1:].mean(axis=0) / entry.size - 0.5)
+    return all(np.abs(np.mean(found, axis=0)).max() < 0.06 for found in places.values())
+
+
+def _cleaning(cache: Cache, info: ModelInfo) -> dict[int, Cleaning]:
+    return {
+        class_id: choose_cleaning(
+            [entry.parts[number] for entry in cache.entries if number in entry.parts],
+            info.preprocessing.volumes,
+        )
+        for number, class_id in enumerate(info.classes, start=1)
+    }

@@ -1,0 +1,46 @@
+"""Scoring held-back cases with the real predictor and scorer, and writing a run's page."""
+
+from collections.abc import Iterable
+
+from lapformer.config.training import Settings
+from lapformer.data.dataset import Case
+from lapformer.data.labelled import LabelledData
+from lapformer.evaluation.results import Evaluation
+from lapformer.evaluation.scoring import score_case, summarise
+from lapformer.image import Image, Mask
+from lapformer.inference.segmenter import Segmenter
+from lapformer.training.run_folder import Run
+
+
+def validate(segmenter: Segmenter, data: LabelledData) -> Evaluation | None:
+    ignored = data.dataset.ignore_label
+    cases = [
+        score_case(name, predicted, truth, data.classes, ignore_label=ignored)
+        for name, _, predicted, truth in _predicted(segmenter, data, data.split.val)
+    ]
+    return summarise(cases, data.classes) if cases else None
+
+
+def write_report(
+    run: Run,
+    settings: Settings,
+    segmenter: Segmenter,
+    data: LabelledData,
+    scores: Evaluation | None,
+) -> None:
+    from lapformer.report import run_page
+
+    run_page.draw_curves(run.curves, run.folder / run_page.CURVES_PICTURE)
+    results = scores.to_json() if scores else None
+    each = 1 if segmenter.info.preprocessing.volumes else 3
+    shown = run_page.best_and_worst(results, each) if results else []
+    examples = _predicted(segmenter, data, (c for c in data.split.val if c.name in shown))
+    run_page.write_run_page(run.folder, run.plan.describe(settings), results, examples)
+
+
+def _predicted(
+    segmenter: Segmenter, data: LabelledData, cases: Iterable[Case]
+) -> Iterable[tuple[str, Image, Mask, Mask]]:
+    for case in cases:
+        image, truth = data.load(case)
+        yield case.name, image, segmenter.predict(image), truth

@@ -1,0 +1,163 @@
+"""`train`: from a folder of labelled images to a finished run."""
+
+import logging
+import time
+from contextlib import nullcontext
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from lapformer.config.training import BUDGETS, Machine, Settings, read_settings
+from lapformer.data.cache import Cache, build_cache
+from lapformer.data.labelled import LabelledData, open_labelled
+from lapformer.errors import LapformerError
+from lapformer.exporting.graph import weightless_graph
+from lapformer.hardware import choose_device, keep_freed_memory
+from lapformer.inference.segmenter import Segmenter
+from lapformer.model_folder import Model, open_model
+from lapformer.nn.network import LaplacianFormer
+from lapformer.parallel import rank_and_world
+from lapformer.training.budget import Budget
+from lapformer.training.distributed import process_group, wait_for_all
+from lapformer.training.fine_tuning import inherit_weights
+from lapformer.training.loop import fit
+from lapformer.training.plan import Plan, make_plan
+from lapformer.training.run_folder import Position, Run
+from lapformer.training.stepper import Stepper
+from lapformer.training.validation import validate, write_report
+
+log = logging.getLogger(__name__)
+
+COMPILE_MINUTES, COMPILE_STEPS = 8, 20_000  # shorter runs do not win the compile time back
+
+
+def train(
+    data: str | PathLike[str],
+    out: str | PathLike[str],
+    config: str | PathLike[str] | None = None,
+    *,
+    started: float | None = None,
+    **given: Any,
+) -> Run:
+    """Train on the data set at `data`, or continue the run that is in `out`.
+
+    Args:
+        config: A TOML file of settings. Keywords override it.
+        started: The `time.monotonic()` from which minutes count. Default: now.
+        **given: Any field of `lapformer.config.training.Settings`.
+    """
+    started = started or time.monotonic()
+    run = Run(Path(out))
+    run.check_is_ours()
+    settings = resolve_settings(run, config, given)
+    if run.has_begun:
+        run.check_settings(settings)
+    device = choose_device(settings.device)
+    writes = rank_and_world()[0] == 0
+    source = open_model(settings.from_model) if settings.from_model and not run.has_begun else None
+    teacher = open_model(settings.teacher) if settings.teacher and not run.is_finished else None
+
+    labelled = open_labelled(Path(data), settings)
+    if run.has_begun:
+        run.check_data(labelled)
+    if run.is_finished:
+        log.info("%s is finished already, and is left as it is.", run.folder)
+        return run
+
+    with run.locked() if writes else nullcontext():
+        with process_group(device):
+            plan, cache = _prepare(run, labelled, settings, device, source, teacher)
+            stepper = _stepper(plan, cache, settings, device, source, teacher)
+            position = Position()
+            if run.has_begun:
+                state, position = run.load_checkpoint()
+                stepper.restore(state)
+                log.info("Resuming from step %d.", position.step)
+            budget = Budget(plan, labelled, position, started)
+            fit(stepper, run, budget, position, settings.checkpoint_seconds)
+        if writes:
+            info = plan.info.but(provenance=plan.info.provenance | {"steps": position.step})
+            model = Model(info, stepper.model_weights(), weightless_graph(info))
+            del stepper
+            _finish(run, model, labelled, settings, budget)
+    return run
+
+
+def resolve_settings(
+    run: Run, config: str | PathLike[str] | None, given: dict[str, Any]
+) -> Settings:
+    values = read_settings(Path(config)) if config else {}
+    given = {k: str(Path(v)) if isinstance(v, PathLike) else v for k, v in given.items()}
+    given = {name: value for name, value in given.items() if value is not None}
+    if any(budget in given for budget in BUDGETS):
+        values = {name: value for name, value in values.items() if name not in BUDGETS}
+    values |= given
+    if run.has_begun and (size := run.settings.size):  # it may have come from other hardware
+        return Settings.resolve(values, size)
+    wanted = Machine.checked({"device": values.get("device", "auto")}, "Bad setting").device
+    return Settings.resolve(values, "base" if choose_device(wanted).type == "cuda" else "small")
+
+
+def _prepare(
+    run: Run,
+    data: LabelledData,
+    settings: Settings,
+    device: torch.device,
+    source: Model | None,
+    teacher: Model | None,
+) -> tuple[Plan, Cache]:
+    """Rank 0 plans and fills the cache; the other ranks then find both ready."""
+    rank, world = rank_and_world()
+    folder = Path(settings.cache or run.own_cache)
+    cache = None
+    if rank == 0:
+        if run.has_begun:
+            cache = build_cache(data, run.plan.info, folder)
+        else:
+            plan, cache = make_plan(data, settings, device, folder, source, teacher)
+            run.begin(settings, plan)
+        for title, text in (run.plan.describe(settings) | {"Device": str(device)}).items():
+            log.info("%-13s %s", title, text)
+    wait_for_all()
+    plan = run.plan
+    if plan.batch_size % world:
+        raise LapformerError(f"A batch of {plan.batch_size} cannot be shared by {world} processes.")
+    return plan, cache or build_cache(data, plan.info, folder)
+
+
+def _stepper(
+    plan: Plan,
+    cache: Cache,
+    settings: Settings,
+    device: torch.device,
+    source: Model | None,
+    teacher: Model | None,
+) -> Stepper:
+    keep_freed_memory()
+    is_long = (plan.minutes or 0) >= COMPILE_MINUTES or (plan.steps or 0) >= COMPILE_STEPS
+    compiled = device.type == "cuda" and is_long if settings.compile is None else settings.compile
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(settings.seed)
+        network = LaplacianFormer.of(plan.info.architecture)
+        if source:
+            inherit_weights(network, plan.info, source)
+        taught_by = teacher.network() if teacher else None
+        return Stepper(network, taught_by, cache, plan, settings, device, compiled)
+
+
+def _finish(run: Run, model: Model, data: LabelledData, settings: Settings, budget: Budget) -> None:
+    model.save(run.model)
+    segmenter = Segmenter([model], settings.device, settings.precision)
+    scores = validate(segmenter, data)
+    if scores:
+        scores.save(run.folder / "validation")
+    write_report(run, settings, segmenter, data, scores)
+    run.finish(
+        {
+            "steps": model.info.provenance["steps"],
+            "seconds": round(budget.seconds(), 1),
+            "validation": scores.to_json() if scores else None,
+        }
+    )
