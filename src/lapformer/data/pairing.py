@@ -38,15 +38,17 @@ def pair(
 ) -> tuple[list[Pair], list[Source], list[Source]]:
     """Match by name: (pairs, only left, only right).
 
-    Equal names go first; then names that are equal without words such as `img` and `mask`, without
-    leading zeros, and without nnU-Net's `_0000`. A name that fits several is never guessed.
+    A DICOM SEG goes with the series it refers to. Then come equal names, and names that are equal
+    without words such as `img` and `mask`, without leading zeros, and without nnU-Net's `_0000`.
+    A name that fits several is never guessed.
     """
-    keys: list[Callable[[str], Hashable]] = [
-        lambda name: name,
-        str.casefold,
-        _identity,
-        _unpadded_identity,
-        lambda name: _unpadded_identity(name.removesuffix("_0000")),
+    keys: list[Callable[[Source], Hashable]] = [
+        lambda source: source.series_uid or id(source),
+        lambda source: source.name,
+        lambda source: source.name.casefold(),
+        lambda source: _identity(source.name),
+        lambda source: _unpadded_identity(source.name),
+        lambda source: _unpadded_identity(source.name.removesuffix("_0000")),
     ]
     pairs: list[Pair] = []
     only_left, only_right = list(left), list(right)
@@ -54,7 +56,7 @@ def pair(
         sides: dict[Hashable, tuple[list[Source], list[Source]]] = defaultdict(lambda: ([], []))
         for side, sources in enumerate((only_left, only_right)):
             for source in sources:
-                sides[key(source.name)][side].append(source)
+                sides[key(source)][side].append(source)
         only_left, only_right = [], []
         for lefts, rights in sides.values():
             if len(lefts) == len(rights) == 1:
@@ -95,7 +97,7 @@ def numbered_channels(sources: Sequence[Source]) -> int:
 def words(name: str) -> list[str]:
     """Runs of letters or digits in lower case; `imagesTr` is two."""
     spaced = re.sub(
-        r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", unicodedata.normalize("NFC", name)
+        r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", unicodedata.normalize("NFKC", name)
     )
     return re.findall(r"\d+|[^\W\d_]+", spaced.casefold())
 

@@ -73,7 +73,7 @@ def _held_back(
     count = len(dataset.folds) or folds
     if not 0 <= fold < count or (count < 2 and not dataset.folds):
         raise LapformerError(
-            f"There is no fold {fold} of {count}. Folds count from 0, and there must be two or more."
+            f"There is no fold {fold} of {count}. Folds count from 0, and two are the least."
         )
     if dataset.folds:
         held = set(dataset.folds[fold])

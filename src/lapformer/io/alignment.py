@@ -115,9 +115,10 @@ def _place(array: np.ndarray, own: Geometry, target: Geometry) -> np.ndarray | N
         hits.append(np.flatnonzero(hit))
 
     if array.shape[-3:] == target.shape == tuple(map(len, picks)):
-        return np.flip(array, [axis - 3 for axis, pick in enumerate(picks) if pick[0] > pick[-1]])
+        return np.flip(array, tuple(a - 3 for a, pick in enumerate(picks) if pick[0] > pick[-1]))
     placed = np.zeros((*array.shape[:-3], *target.shape), array.dtype)
-    placed[..., *np.ix_(*hits)] = array[..., *np.ix_(*picks)]
+    (i, j, k), (own_i, own_j, own_k) = np.ix_(*hits), np.ix_(*picks)
+    placed[..., i, j, k] = array[..., own_i, own_j, own_k]
     if cropped and np.count_nonzero(placed) != np.count_nonzero(array):
         return None
     return placed

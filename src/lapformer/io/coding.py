@@ -154,10 +154,9 @@ def _between_only_on_edges(array: np.ndarray, top: int, lossy: bool = False) -> 
     for margin, radius in [(0.2, 3)] if lossy else [(0.2, 3), (0.001, 8)]:
         between = (array > margin * top) & (array < (1 - margin) * top)
         count = np.count_nonzero(between)
-        if (
-            count
-            and np.count_nonzero(_local_range(array, radius)[between] < 0.35 * top) > count / 50
-        ):
+        if radius == 3 and count > array.size / 3:  # noise is steep everywhere, and is no edge
+            return False
+        if count and np.mean(_local_range(array, radius)[between] < 0.35 * top) > 0.02:
             return False
     return True
 

@@ -19,7 +19,9 @@ def find_sources(
 
     A DICOM SEG that lies among DICOM images is skipped, unless `segmentations` is set.
     """
-    sources, dicom_files, skipped, errors = [], [], [], []
+    sources, dicom_files = [], []
+    skipped: list[str] = []
+    errors: list[str] = []
     seen = set()
     for given in map(Path, inputs):
         if not given.exists():

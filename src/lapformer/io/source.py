@@ -54,12 +54,14 @@ class Source:
     """One readable image or mask: a file, or the files of one DICOM series.
 
     `name` comes from file and folder names, never from a patient's details in a header.
+    `series_uid` is that of a DICOM image, or of the series that a DICOM SEG was drawn on.
     """
 
     name: str
     paths: tuple[Path, ...]
     format: str
     frames: tuple[Frame, ...] = field(default=(), repr=False, compare=False)
+    series_uid: str = field(default="", repr=False, compare=False)
 
     @property
     def location(self) -> Path:

@@ -107,7 +107,7 @@ def rescale(array: np.ndarray, slope: Any, intercept: Any) -> np.ndarray:
         if max(np.abs([*ends, slope, intercept]).max(), 1) < 2**15:
             dtype = np.int16  # wrapping on the way is harmless, as the result fits
     same_width = array.dtype.kind in "iu" and array.itemsize == 2 and dtype is np.int16
-    result = array.view(dtype) if same_width else array.astype(dtype, copy=False)
+    result: np.ndarray = array.view(dtype) if same_width else array.astype(dtype, copy=False)
     if np.any(slope != 1):
         result *= np.asarray(slope).astype(dtype)
     result += np.asarray(intercept).astype(dtype)

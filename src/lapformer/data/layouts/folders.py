@@ -20,6 +20,8 @@ from lapformer.data.pairing import (
 from lapformer.io import ReadOptions, Source, find_sources
 from lapformer.io.source import split_suffix
 
+_PATIENT_FOLDERS_FROM = 5  # fewer folders than this are more likely sites or diagnoses
+
 
 @dataclass(frozen=True)
 class _Place:
@@ -65,6 +67,10 @@ def read_folders(root: Path, options: ReadOptions) -> Dataset:
         cases += matched
         unpaired += lone_images
     unpaired += [mask for lone_masks in masks.values() for mask in lone_masks]
+    if len({place.context for place in places.values()}) >= _PATIENT_FOLDERS_FROM:
+        for index, case in enumerate(cases):
+            if folders := places.get(case.images[0].location.parent, _Place()).context:
+                cases[index] = replace(case, patient=patient_of("/".join(folders)))
     return Dataset(
         root,
         layout,

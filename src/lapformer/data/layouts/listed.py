@@ -1,5 +1,6 @@
 """Cases whose files are listed one by one, in a manifest or a `dataset.json`."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,11 +24,17 @@ class Row:
     patient: str = ""
 
 
-def read_listed(file: Path, layout: str, rows: Sequence[Row], options: ReadOptions) -> Dataset:
-    """Relative paths start at the list's folder, and may be written the Windows way."""
+def listed_path(file: Path, text: str) -> Path:
+    """Paths start at the list's folder. Windows' slashes and macOS's accents are understood."""
+    text = text.replace("\\", "/")
+    spellings = (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text))
+    paths = [file.parent / spelling for spelling in spellings]
+    return next(filter(Path.exists, paths), paths[0])
 
+
+def read_listed(file: Path, layout: str, rows: Sequence[Row], options: ReadOptions) -> Dataset:
     def source(text: str) -> Source:
-        return as_source(file.parent / text.replace("\\", "/"), options)
+        return as_source(listed_path(file, text), options)
 
     listed, unpaired, errors = [], [], []
     for row in rows:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lapformer.data.dataset import Dataset
-from lapformer.data.layouts.listed import Row, read_listed
+from lapformer.data.layouts.listed import Row, listed_path, read_listed
 from lapformer.data.pairing import IMAGE_WORDS, MASK_WORDS, split_named, words
 from lapformer.errors import LapformerError
 from lapformer.io import ReadOptions
@@ -36,13 +36,14 @@ def is_manifest(file: Path) -> bool:
         table = _read_table(file)
     except LapformerError:
         return False
-    masks = (cells[table.masks[0]].replace("\\", "/") for _, cells in table.rows)
-    return any(mask and (file.parent / mask).is_file() for mask in masks)
+    masks = (cells[table.masks[0]] for _, cells in table.rows)
+    return any(mask and listed_path(file, mask).is_file() for mask in masks)
 
 
 def read_manifest(file: Path, options: ReadOptions) -> Dataset:
     table = _read_table(file)
-    for kind, columns in dict(mask=table.masks, split=table.splits, patient=table.patients).items():
+    single = {"mask": table.masks, "split": table.splits, "patient": table.patients}
+    for kind, columns in single.items():
         if len(columns) > 1:
             raise LapformerError(f"{file} has {len(columns)} {kind} columns. Keep one.")
     rows = []

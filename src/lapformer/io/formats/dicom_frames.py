@@ -53,7 +53,7 @@ def frames_of(dataset: Dataset, path: Path) -> list[Frame]:
 
 
 def frame_group(dataset: Dataset, index: int, name: str) -> Dataset:
-    """Where a frame's attributes are: in its own functional group, the shared one, or at the top."""
+    """Where a frame's attributes are: its own functional group, the shared one, or the top."""
     if 0x52009230 in dataset or 0x52009229 in dataset:
         own = dataset.get("PerFrameFunctionalGroupsSequence", [])[index : index + 1]
         for groups in (*own, *dataset.get("SharedFunctionalGroupsSequence", [])):

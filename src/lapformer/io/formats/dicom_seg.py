@@ -29,7 +29,7 @@ _ID_NOTE = "Class id "
 _ON_GRID = 0.05  # of a step
 # The standard lets these be empty, and anonymisers often remove them outright.
 _MAY_BE_EMPTY = (
-    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
+    *("PatientID", "PatientBirthDate", "PatientSex"),
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "SliceThickness"),
 )
 
@@ -75,7 +75,12 @@ def write_mask(mask: Mask, path: Path) -> None:
     source = header_of(mask.geometry).dicom
     assert source is not None
     images = [read_dataset(file, stop_before_pixels=True) for file in source.paths]
+    patient_name = images[0].get("PatientName")
+    frame_of_reference = highdicom.UID()
     for image in images:
+        image.PatientName = None  # set afterwards, as highdicom would quote it in a warning
+        if source.frames[0].position and not image.get("FrameOfReferenceUID"):
+            image.FrameOfReferenceUID = frame_of_reference
         for keyword in _MAY_BE_EMPTY:
             image.setdefault(keyword, None)
     class_ids = sorted({*mask.names, *count_ids(mask.array)} - {0}) or [1]
@@ -116,6 +121,7 @@ def write_mask(mask: Mask, path: Path) -> None:
         specific_character_set="ISO_IR 192",
         omit_empty_frames=bool(numbers.any()),
     )
+    segmentation.PatientName = patient_name
     segmentation.save_as(path, enforce_file_format=True)
 
 

@@ -26,7 +26,7 @@ _TAGS = [
         *("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID", "Modality"),
         *("SeriesNumber", "SeriesDescription", "Rows", "Columns", "NumberOfFrames", *_REPEATS),
         *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness"),
-        *("RescaleSlope", "RescaleIntercept"),
+        *("RescaleSlope", "RescaleIntercept", "ReferencedSeriesSequence"),
         *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
     )
 ]
@@ -47,7 +47,9 @@ def sort_into_series(paths: Sequence[Path], options: ReadOptions, segmentations:
             with decoding(path):
                 header = read_dataset(path, stop_before_pixels=True, specific_tags=_TAGS)
                 if header.get("Modality") == "SEG":
-                    masks.append(Source(split_suffix(path)[0], (path,), "dicom_seg"))
+                    drawn_on = (header.get("ReferencedSeriesSequence") or [{}])[0]
+                    uid = str(drawn_on.get("SeriesInstanceUID", ""))
+                    masks.append(Source(split_suffix(path)[0], (path,), "dicom_seg", (), uid))
                 elif reason := _why_no_scan(header):
                     skipped.append(f"Skipped {path}: {reason}.")
                 elif not _is_selected(header, options.series):
@@ -59,7 +61,7 @@ def sort_into_series(paths: Sequence[Path], options: ReadOptions, segmentations:
                         key = header.get("SeriesInstanceUID") or path.parent
                         series[key] += [_Slice(frame, header) for frame in frames]
                     else:
-                        pictures.append((_source(frames), header))
+                        pictures.append((_source([_Slice(f, header) for f in frames]), header))
         except LapformerError as error:
             errors.append(str(error))
 
@@ -90,9 +92,7 @@ def sort_into_series(paths: Sequence[Path], options: ReadOptions, segmentations:
 
 
 def _why_no_scan(header: Dataset) -> str | None:
-    kind = header.get("SOPClassUID") or getattr(header, "file_meta", {}).get(
-        "MediaStorageSOPClassUID"
-    )
+    kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
     name = getattr(kind, "name", "")
     if not header.get("Rows") and (not kind or "Image Storage" in name):
         raise ValueError("it is cut short, or is not DICOM")
@@ -158,7 +158,7 @@ def _without_repeats(stack: list[_Slice], skipped: list[str]) -> list[list[_Slic
         if not is_slice_by_slice and not any(map(_has_repeats, parts)):
             return parts
     raise LapformerError(
-        f"{_source([each.frame for each in stack]).location} has several images at one position, "
+        f"{_source(stack).location} has several images at one position, "
         "as a time or diffusion series does. Put one volume in a folder of its own."
     )
 
@@ -174,16 +174,18 @@ def _grouped(slices: Iterable[_Slice], key: Callable[[_Slice], Hashable]) -> lis
     return list(groups.values())
 
 
-def _source(frames: Sequence[Frame]) -> Source:
+def _source(slices: Sequence[_Slice]) -> Source:
     """Named after its one file, or after the folder of its many."""
-    source = Source("", tuple(dict.fromkeys(f.path for f in frames)), "dicom", tuple(frames))
+    frames = tuple(each.frame for each in slices)
+    uid = str(slices[0].header.get("SeriesInstanceUID", ""))
+    source = Source("", tuple(dict.fromkeys(frame.path for frame in frames)), "dicom", frames, uid)
     name = source.location.resolve().name if source.paths[1:] else split_suffix(source.location)[0]
     return replace(source, name=name)
 
 
 def _named(volumes: Sequence[Sequence[_Slice]]) -> list[Source]:
     """Volumes that share a folder are told apart by series number, and then by a count."""
-    sources = [_source([each.frame for each in volume]) for volume in volumes]
+    sources = [_source(volume) for volume in volumes]
     sharing = Counter(source.location for source in sources)
     used: Counter[tuple[Path, str]] = Counter()
     for index, (source, volume) in enumerate(zip(sources, volumes, strict=True)):

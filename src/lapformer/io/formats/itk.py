@@ -75,7 +75,8 @@ def _reader(path: Path) -> Any:
 
 def _read(source: Source) -> tuple[Image, dict[str, str]]:
     reader = _reader(source.paths[0])
-    check_size((*reader.GetSize(), reader.GetNumberOfComponents()), source)
+    components = reader.GetNumberOfComponents()
+    check_size((*reader.GetSize(), components) if components > 1 else reader.GetSize(), source)
     image = reader.Execute()
     fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
     size, spacing, origin = image.GetSize(), image.GetSpacing(), image.GetOrigin()
@@ -89,7 +90,7 @@ def _read(source: Source) -> tuple[Image, dict[str, str]]:
     affine[:3, :3] = (np.reshape(image.GetDirection(), (len(size), -1)) * spacing)[:3, :3]
     affine[:3, 3] = origin[:3]
     # Channels are either a pixel's components or a fourth axis.
-    array = values.reshape(-1, *size[2::-1], image.GetNumberOfComponentsPerPixel())
+    array = values.reshape(-1, *size[2::-1], components)
     array = array.transpose(0, 4, 3, 2, 1).reshape(-1, *size[:3])
     return Image(array, Geometry(size[:3], LPS_TO_RAS @ affine)), fields
 

@@ -71,7 +71,7 @@ def _open(path: Path) -> PIL.Image.Image:
         raise ValueError("it is not a PNG, JPEG, TIFF or BMP picture") from None
     except PIL.Image.DecompressionBombError:
         raise LapformerError(
-            f"{path} claims a size over the limit of {MAX_PICTURE_PIXELS:,} pixels. Cut it in tiles."
+            f"{path} claims a size over the limit of {MAX_PICTURE_PIXELS:,} pixels. Tile it."
         ) from None
 
 
