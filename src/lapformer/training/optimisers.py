@@ -11,15 +11,19 @@ from lapformer.config.training import Settings
 
 WARM_UP_STEPS = 30
 DECAY_SHARE = 0.7
+NEWTON_SCHULZ_STEPS = 3
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
-    """Push the singular values of (n, rows, columns) towards 1, by five Newton–Schulz steps."""
+    """Push the singular values of (n, rows, columns) towards 1, by Newton–Schulz steps."""
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices
     x = x / (torch.linalg.matrix_norm(x, keepdim=True) + 1e-7)
-    for _ in range(5):
+    for step in range(NEWTON_SCHULZ_STEPS):
         gram = x @ x.mT
+        if not step:  # a tighter bound on the largest singular value, which saves later steps
+            bound = torch.linalg.matrix_norm(gram, keepdim=True) + 1e-7
+            x, gram = x * bound.rsqrt(), gram / bound
         polynomial = torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
         x = torch.baddbmm(x, polynomial, x, beta=3.4445)
     return x.mT if tall else x

@@ -76,8 +76,8 @@ def make_plan(
     settings: Settings,
     device: torch.device,
     cache_folder: Path,
-    source: Model | None,
-    teacher: Model | None,
+    source: Model | None = None,
+    teacher: Model | None = None,
 ) -> tuple[Plan, Cache]:
     """Plan a run, which takes preprocessing its data. `source` is the model to fine-tune."""
     info = _model_info(data, settings, source, teacher)

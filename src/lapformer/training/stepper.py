@@ -4,20 +4,24 @@ from contextlib import nullcontext
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from lapformer.config.training import Settings
 from lapformer.data.cache import Cache
+from lapformer.hardware import keep_freed_memory
+from lapformer.model_folder import Model
 from lapformer.nn.network import LaplacianFormer
 from lapformer.parallel import rank_and_world
 from lapformer.training.augmentation import Augmenter
 from lapformer.training.distributed import replicated
+from lapformer.training.fine_tuning import inherit_weights
 from lapformer.training.losses import Objective
 from lapformer.training.optimisers import Optimisers
 from lapformer.training.plan import Plan
 from lapformer.training.sampling import Sampler
 
 RESIDENT_SHARE = 0.25  # of a GPU's free memory, for holding the whole data set
+COMPILE_MINUTES, COMPILE_STEPS = 8, 20_000  # shorter runs do not win the compile time back
 EAGER_STEPS = 3  # before a CUDA graph is captured, so that every buffer and plan exists
 AVERAGE_SPAN = 0.02  # the weights are averaged over about this share of the steps so far
 
@@ -25,17 +29,23 @@ AVERAGE_SPAN = 0.02  # the weights are averaged over about this share of the ste
 class Stepper:
     def __init__(
         self,
-        network: LaplacianFormer,
-        teacher: LaplacianFormer | None,
         cache: Cache,
         plan: Plan,
         settings: Settings,
         device: torch.device,
-        compiled: bool,
+        source: Model | None = None,
+        teacher: Model | None = None,
     ) -> None:
+        """`source` is a model to start from; `teacher`, one to learn from."""
+        keep_freed_memory()
         self.cache, self.plan, self.device = cache, plan, device
-        self.objective = Objective(network, settings.deep_supervision).to(device).train()
-        self.teacher: nn.Module | None = teacher and teacher.to(device).requires_grad_(False)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(settings.seed)
+            network = LaplacianFormer.of(plan.info.architecture)
+            if source:
+                inherit_weights(network, plan.info, source)
+            self.objective = Objective(network, settings.deep_supervision).to(device).train()
+        self.teacher = teacher.network().to(device).requires_grad_(False) if teacher else None
         self.optimisers = Optimisers(self.objective, settings, plan.bf16)
         self.sampler = Sampler(cache, plan, settings)
         self.augmenter = Augmenter(plan.info.architecture.in_channels, plan.patch, device)
@@ -47,7 +57,8 @@ class Stepper:
         share = plan.batch_size // world
         self.members = range(rank * share, (rank + 1) * share)
         self.model = replicated(self.objective)
-        if compiled:
+        is_long = (plan.minutes or 0) >= COMPILE_MINUTES or (plan.steps or 0) >= COMPILE_STEPS
+        if settings.compile or (settings.compile is None and device.type == "cuda" and is_long):
             self.model.compile(dynamic=False)
             if self.teacher:
                 self.teacher.compile(dynamic=False)

@@ -14,14 +14,12 @@ from lapformer.data.cache import Cache, build_cache
 from lapformer.data.labelled import LabelledData, open_labelled
 from lapformer.errors import LapformerError
 from lapformer.exporting.graph import weightless_graph
-from lapformer.hardware import choose_device, keep_freed_memory
+from lapformer.hardware import choose_device
 from lapformer.inference.segmenter import Segmenter
 from lapformer.model_folder import Model, open_model
-from lapformer.nn.network import LaplacianFormer
 from lapformer.parallel import rank_and_world
 from lapformer.training.budget import Budget
 from lapformer.training.distributed import process_group, wait_for_all
-from lapformer.training.fine_tuning import inherit_weights
 from lapformer.training.loop import fit
 from lapformer.training.plan import Plan, make_plan
 from lapformer.training.run_folder import Position, Run
@@ -30,7 +28,6 @@ from lapformer.training.validation import validate, write_report
 
 log = logging.getLogger(__name__)
 
-COMPILE_MINUTES, COMPILE_STEPS = 8, 20_000  # shorter runs do not win the compile time back
 
 
 def train(
@@ -69,7 +66,7 @@ def train(
     with run.locked() if writes else nullcontext():
         with process_group(device):
             plan, cache = _prepare(run, labelled, settings, device, source, teacher)
-            stepper = _stepper(plan, cache, settings, device, source, teacher)
+            stepper = Stepper(cache, plan, settings, device, source, teacher)
             position = Position()
             if run.has_begun:
                 state, position = run.load_checkpoint()
@@ -125,26 +122,6 @@ def _prepare(
     if plan.batch_size % world:
         raise LapformerError(f"A batch of {plan.batch_size} cannot be shared by {world} processes.")
     return plan, cache or build_cache(data, plan.info, folder)
-
-
-def _stepper(
-    plan: Plan,
-    cache: Cache,
-    settings: Settings,
-    device: torch.device,
-    source: Model | None,
-    teacher: Model | None,
-) -> Stepper:
-    keep_freed_memory()
-    is_long = (plan.minutes or 0) >= COMPILE_MINUTES or (plan.steps or 0) >= COMPILE_STEPS
-    compiled = device.type == "cuda" and is_long if settings.compile is None else settings.compile
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(settings.seed)
-        network = LaplacianFormer.of(plan.info.architecture)
-        if source:
-            inherit_weights(network, plan.info, source)
-        taught_by = teacher.network() if teacher else None
-        return Stepper(network, taught_by, cache, plan, settings, device, compiled)
 
 
 def _finish(run: Run, model: Model, data: LabelledData, settings: Settings, budget: Budget) -> None:

@@ -1,0 +1,58 @@
+"""Time and peak memory of a command or a function, each in a process of its own."""
+
+import multiprocessing
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from typing import NamedTuple
+
+_MAXRSS_PER_MIB = 2**20 if sys.platform == "darwin" else 2**10
+
+
+class Cost(NamedTuple):
+    seconds: float
+    mib: float
+    """Peak resident memory; on a GPU, the peak that torch allocated there."""
+
+
+def of_command(*arguments, repeats=1):
+    """From starting `python ARGUMENTS` to its exit: the median of the repeats."""
+    costs = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            raise RuntimeError(f"{arguments} failed")
+        costs.append(Cost(time.perf_counter() - started, usage.ru_maxrss / _MAXRSS_PER_MIB))
+    return statistics.median_low(costs)
+
+
+def of_call(prepare, *arguments, warm_ups=0, repeats=1):
+    """`prepare(*arguments)` returns the function to time, which is given a running number."""
+    return apart(_timed, prepare, arguments, warm_ups, repeats)
+
+
+def apart(function, *arguments):
+    """Call it in a new process: a child's peak memory starts from its parent's, so stay light."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def _timed(prepare, arguments, warm_ups, repeats):
+    work = prepare(*arguments)
+    torch = sys.modules.get("torch")
+    seconds = []
+    for number in range(warm_ups + repeats):
+        started = time.perf_counter()
+        work(number)
+        if on_gpu := torch and torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        seconds.append(time.perf_counter() - started)
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _MAXRSS_PER_MIB
+    peak = torch.cuda.max_memory_allocated() / 2**20 if on_gpu else resident
+    return Cost(statistics.median(seconds[warm_ups:]), peak)
