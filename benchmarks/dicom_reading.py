@@ -1,51 +1,43 @@
-"""Finding and reading a 300-slice CT series, against SimpleITK's series reader in the same run."""
+"""Finding and reading a 300-slice 512×512 series, against SimpleITK's series reader."""
 
-import json
 import runpy
 import tempfile
-import time
 from pathlib import Path
 
-import numpy as np
-import SimpleITK
-
-from lapformer.io import find_sources, read_image
+import timing
 
 SHAPE = (512, 512, 300)
-REPEATS = 5
 
 
-def read_with_lapformer(folder: Path) -> np.ndarray:
-    return read_image(find_sources([folder]).sources[0]).array[0]
+def write_series(folder):
+    import numpy as np
 
-
-def read_with_simpleitk(folder: Path) -> SimpleITK.Image:
-    reader = SimpleITK.ImageSeriesReader()
-    reader.SetFileNames(reader.GetGDCMSeriesFileNames(str(folder)))
-    return reader.Execute()
-
-
-def measure() -> dict[str, float]:
-    """The best of a few alternating runs of each reader, with the files in the page cache."""
     helpers = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "dicom_series.py"))
     volume = np.random.default_rng(0).integers(-1024, 3072, SHAPE[::-1], np.int16).T
-    seconds: dict[object, list[float]] = {read_with_lapformer: [], read_with_simpleitk: []}
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        helpers["write_ct_series"](folder, volume, np.diag([-0.75, -0.75, 1.5, 1]))
-        assert np.array_equal(read_with_lapformer(folder), volume)
-        assert np.array_equal(SimpleITK.GetArrayFromImage(read_with_simpleitk(folder)).T, volume)
-        for read in [read_with_lapformer, read_with_simpleitk] * REPEATS:
-            start = time.perf_counter()
-            read(folder)
-            seconds[read].append(time.perf_counter() - start)
-    ours, theirs = map(min, seconds.values())
-    return {"lapformer_seconds": ours, "simpleitk_seconds": theirs, "ratio": ours / theirs}
+    helpers["write_ct_series"](folder, volume, np.diag([-0.75, -0.75, 1.5, 1]))
+    assert np.array_equal(with_lapformer(folder)(0), volume)
 
 
-def main() -> None:
-    print(json.dumps({name: round(value, 3) for name, value in measure().items()}))
+def with_lapformer(folder):
+    from lapformer.io import read_image
+
+    return lambda _: read_image(folder).array[0]
 
 
-if __name__ == "__main__":
-    main()
+def with_simpleitk(folder):
+    import SimpleITK
+
+    def read(_):
+        reader = SimpleITK.ImageSeriesReader()
+        reader.SetFileNames(reader.GetGDCMSeriesFileNames(str(folder)))
+        return reader.Execute()
+
+    return read
+
+
+def measure():
+    """Our cost and the peer's, with the files in the page cache."""
+    with tempfile.TemporaryDirectory() as folder:
+        timing.apart(write_series, Path(folder))
+        readers = with_lapformer, with_simpleitk
+        return [timing.of_call(reader, Path(folder), warm_ups=1, repeats=5) for reader in readers]

@@ -1,60 +1,44 @@
-"""Time scoring against MedPy and MONAI: 8 organs at 512 × 512 × 148, with equal values.
+"""Scoring against MedPy and MONAI: 8 organs at 512 × 512 × 148, with equal values.
 
-    python benchmarks/scoring.py SYNAPSE/label/label0001.nii.gz
-
-Both peers must be importable. They compute Dice and HD95 alone, each by its own rules; lapformer
-computes all its scores by the same rules. "python" is the scoring of arrays in memory, and
-"command" is a whole process, with imports and reading.
+The peers compute Dice and HD95 alone, each by its own rules; lapformer computes all its scores by
+the same rules. As a command, this file is a peer's: scoring.py FOLDER PEER
 """
 
-import argparse
 import json
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import nibabel
 import numpy as np
+import timing
 
 SHAPE = (512, 512, 148)
 ORGANS = (1, 2, 3, 4, 6, 7, 8, 11)
-PROTOCOLS = {"medpy": "synapse", "monai": "standard"}  # our rules that equal each peer's
+PROTOCOLS = {"MedPy": "synapse", "MONAI": "standard"}  # our rules that equal each peer's
 FILES = ("predicted.nii.gz", "truth.nii.gz")
 
-# A small parent for each process, since a child's peak memory starts from its parent's.
-_METER = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True)
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(time.perf_counter() - start, peak / (2**20 if sys.platform == "darwin" else 2**10))
-"""
 
-
-def measure(label: Path, peers: Sequence[str] = tuple(PROTOCOLS)) -> dict[str, Any]:
-    """By peer: its seconds and peak MiB, ours, and the ratios. Raises if any value differs."""
+def measure(label: Path) -> dict[str, Any]:
+    """By peer and by way of calling, our cost and the peer's. Raises if any value differs."""
     results = {}
-    with tempfile.TemporaryDirectory() as folder:
-        files = [str(Path(folder) / name) for name in FILES]
-        write_inputs(label, files)
-        worker = [__file__, folder, "--worker"]
-        for peer in peers:
-            protocol, classes = PROTOCOLS[peer], ",".join(map(str, ORGANS))
-            theirs, their_seconds, their_peak = _run(*worker, peer)
-            ours, _, _ = _run(*worker, protocol)
-            options = ["--protocol", protocol, "--classes", classes, "--json"]
-            printed, seconds, peak = _run("-m", "lapformer", "evaluate", *files, *options)
-            for values in (ours["values"], _dice_and_hd95(printed["classes"])):
-                np.testing.assert_allclose(values, theirs["values"], rtol=1e-5)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        files = [str(folder / name) for name in FILES]
+        timing.apart(write_inputs, label, files)
+        for peer, protocol in PROTOCOLS.items():
+            options = ["--protocol", protocol, "--classes", ",".join(map(str, ORGANS)), "--json"]
             results[peer] = {
-                "python": _ratio(theirs["seconds"], ours["seconds"]),
-                "command": _ratio(their_seconds, seconds),
-                "peak_mib": {"peer": their_peak, "lapformer": peak},
+                "Python": [timing.of_call(job, folder, name) for name in (protocol, peer)],
+                "command": [
+                    timing.of_command("-m", "lapformer", "evaluate", *files, *options, repeats=3),
+                    timing.of_command(__file__, folder, peer),
+                ],
             }
+            ours, theirs = (json.loads((folder / name).read_text()) for name in (protocol, peer))
+            np.testing.assert_allclose(ours, theirs, rtol=1e-5)
     return results
 
 
@@ -74,15 +58,13 @@ def write_inputs(label: Path, files: Sequence[str]) -> None:
         nibabel.save(nibabel.Nifti1Image(labels[tuple(indices)], affine), file)
 
 
-def work(folder: Path, contender: str) -> dict[str, Any]:
-    """Time one peer, or lapformer by one protocol, in this process."""
+def job(folder: Path, contender: str) -> Callable[[int], object]:
+    """Scoring arrays in memory, by one peer or by one of our protocols. It leaves its values."""
     files = [nibabel.load(folder / name) for name in FILES]
     arrays = [np.asarray(file.dataobj) for file in files]
-    score = {"medpy": _medpy, "monai": _monai}.get(contender)
-    job = score(arrays, files[1]) if score else _lapformer(arrays, files[1], contender)
-    start = time.perf_counter()
-    values = job()
-    return {"seconds": time.perf_counter() - start, "values": values}
+    peer = {"MedPy": _medpy, "MONAI": _monai}.get(contender)
+    score = peer(arrays, files[1]) if peer else _lapformer(arrays, files[1], contender)
+    return lambda _: (folder / contender).write_text(json.dumps(score()))
 
 
 def _medpy(arrays: list[np.ndarray], _: Any) -> Callable[[], list]:
@@ -120,37 +102,5 @@ def _dice_and_hd95(classes: dict[str, Any]) -> list[list[float]]:
     return [[scores["dice"], scores["hd95"]] for scores in classes.values()]
 
 
-def _run(*arguments: str) -> tuple[Any, float, float]:
-    """The JSON that a Python process prints, its seconds, and its peak MiB."""
-    command = [sys.executable, "-c", _METER, sys.executable, *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise RuntimeError(done.stderr)
-    printed, meter = done.stdout.rstrip().rsplit("\n", 1)
-    seconds, peak = map(float, meter.split())
-    return json.loads(printed), seconds, peak
-
-
-def _ratio(peer: float, ours: float) -> dict[str, float]:
-    return {"peer_seconds": peer, "lapformer_seconds": ours, "ratio": peer / ours}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("label", type=Path, help="a Synapse label file with all eight organs")
-    parser.add_argument("--peers", nargs="+", choices=PROTOCOLS, default=list(PROTOCOLS))
-    parser.add_argument("--worker", help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    if arguments.worker:
-        print(json.dumps(work(arguments.label, arguments.worker)))
-        return
-    for peer, result in measure(arguments.label, arguments.peers).items():
-        for way in ("python", "command"):
-            line = "{peer_seconds:7.2f} s, lapformer {lapformer_seconds:5.2f} s: {ratio:5.1f}x"
-            print(f"{way:8}{peer}", line.format(**result[way]))
-        line = "{peer:5.0f} MiB, lapformer {lapformer:3.0f} MiB"
-        print(f"{'peak':8}{peer}", line.format(**result["peak_mib"]))
-
-
 if __name__ == "__main__":
-    main()
+    job(Path(sys.argv[1]), sys.argv[2])(0)

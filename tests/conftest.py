@@ -14,3 +14,29 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the data folder ../shared")
     return folder
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    """Eight small labelled volumes, in images/ and masks/."""
+    from lapformer.demonstration.phantoms import write_phantoms
+
+    folder = tmp_path_factory.mktemp("phantoms")
+    write_phantoms(folder, range(8), (64, 64, 12))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def run(phantoms, tmp_path_factory):
+    """A run that has learned the phantoms well enough to be worth predicting with."""
+    from helpers import TINY
+
+    import lapformer
+
+    settings = TINY | {"steps": 250, "batch_size": 8, "augmentation": 0.5, "learning_rate": 0.015}
+    return lapformer.train(phantoms, tmp_path_factory.mktemp("trained") / "run", **settings)
+
+
+@pytest.fixture(scope="session")
+def scan(phantoms):
+    return phantoms / "images" / "synthetic_00.nii.gz"

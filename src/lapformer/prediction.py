@@ -1,4 +1,4 @@
-"""`predict`: many inputs to many masks, with a table of volumes and, if asked for, a review page."""
+"""`predict`: many inputs to many masks, with a table of volumes and, on request, a review page."""
 
 import logging
 from collections import Counter

@@ -54,8 +54,6 @@ class ModelInfo(Config):
     """Foreground id to name, in the order of the logits after the background."""
     mirror: bool = False
     """Average over the four flips of a picture."""
-    smoothing: float = 0.0
-    """The weight of each adjacent slice's scores."""
     cleaning: dict[int, Cleaning] = {}  # noqa: RUF012
     appearance: tuple[Window, ...] = ()
     """The range, over the training images, of each of `Slices.appearance`'s numbers."""

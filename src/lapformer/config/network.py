@@ -48,11 +48,11 @@ class Design(Config):
         description="Residual 3×3 convolutions before each stage's blocks. Default: from the size."
     )
     detail_width: NonNegativeInt = Field(
-        description="Channels of the half-resolution detail path; 0 leaves it off. Default: from the size."
+        description="Channels of the detail path; 0 leaves it off. Default: from the size."
     )
     variant: Variant = Field(
         "full",
-        description="The paper's network, one of its two ablations, or a standard softmax transformer.",
+        description="The paper's network, one of its ablations, or a softmax transformer.",
     )
     pyramid_levels: int = Field(
         3, ge=1, le=8, description="Levels of the Laplacian pyramid in the frequency attention."

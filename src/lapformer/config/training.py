@@ -42,11 +42,11 @@ class Job(Config):
     )
     size: Size | None = Field(
         None,
-        description="The network's size. Default: small on a CPU, base on a GPU, paper with the paper's recipe.",
+        description="Default: small on a CPU, base on a GPU, paper with the paper's recipe.",
     )
     minutes: PositiveFloat | None = Field(
         None,
-        description="Finish after this long, preparation and validation included. Default: up to 10.",
+        description="Finish after this long, validation included. Default: 3 to 10.",
     )
     steps: PositiveInt | None = Field(
         None,
@@ -85,7 +85,7 @@ class Reading(Config):
 
     classes: tuple[str, ...] | None = Field(
         None,
-        description="Train only these classes, by name or id; `6=liver` also names one. `all` overrides a preset.",
+        description="Train only these names or ids; 6=liver names one; all overrides a preset.",
     )
     ignore_label: PositiveInt | None = Field(
         None, description="Voxels with this id are neither learned nor scored."
@@ -170,7 +170,7 @@ class Machine(Config):
     )
     cache: str | None = Field(
         None,
-        description="Keep the preprocessed data in this folder. Default: inside the run, until it ends.",
+        description="Keep the preprocessed data here. Default: in the run, until it ends.",
     )
     checkpoint_seconds: NonNegativeFloat = Field(45.0, description="The time between checkpoints.")
 

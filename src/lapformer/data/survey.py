@@ -85,7 +85,13 @@ def survey(dataset: Dataset, options: ReadOptions = DEFAULTS) -> Survey:
     present = {i for each in facts.values() for i in each.class_voxels}
     class_ids = tuple(sorted(present - {0, dataset.ignore_label or 0}))
     names = dataset.class_names or _embedded_names(readings, dataset.ignore_label, errors)
-    errors += _inconsistencies(facts)
+    # A model trained on slices takes bare volumes too, as TransUNet's test cases are.
+    stacked = {
+        case.name
+        for case in dataset.cases
+        if case.split == "test" and dataset.layout == "TransUNet"
+    }
+    errors += _inconsistencies({name: each for name, each in facts.items() if name not in stacked})
     if facts and not class_ids:
         errors.append(f"Every mask in {dataset.root} is empty, so there is nothing to learn.")
     warnings = (

@@ -18,7 +18,7 @@ TOLERANCE = 1e-3  # of the largest logit
 
 
 def export(model: str | PathLike[str], out: str | PathLike[str], overwrite: bool = False) -> float:
-    """Write `out`, once it is shown to match the model. Returns the largest difference in logits."""
+    """Write `out`, once it is shown to match the model. Returns the largest error in a logit."""
     out, source = Path(out), open_model(model)
     if out.suffix.lower() != ".onnx":
         raise LapformerError(f"The name {out} must end in .onnx.")

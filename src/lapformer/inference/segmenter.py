@@ -21,7 +21,7 @@ from lapformer.inference.runtime import Runtimes
 from lapformer.inference.streaming import stream_scores
 from lapformer.model_folder import Model, open_model
 from lapformer.parallel import cores, ordered_map
-from lapformer.processing.scores import Blend, SliceScores, blended
+from lapformer.processing.scores import SliceScores
 from lapformer.processing.slices import Slices
 
 if TYPE_CHECKING:
@@ -99,11 +99,11 @@ class Segmenter:
         doubt = np.zeros(shape, np.uint8) if uncertainty else None
         chances = _on_disk((classes, *shape)) if probabilities else None
 
-        def finish(job: tuple[int, tuple[Blend, ...]]) -> np.ndarray:
-            index, blends = job
+        def finish(job: tuple[int, tuple[np.ndarray, ...]]) -> np.ndarray:
+            index, each_models = job
             members = [
-                SliceScores(blended(blend), view.box, shape[1:])
-                for blend, view in zip(blends, views, strict=True)
+                SliceScores(logits, view.box, shape[1:])
+                for logits, view in zip(each_models, views, strict=True)
             ]
             scores = SliceScores.averaged(members)
             scores.draw_labels(labels[index])

@@ -10,7 +10,7 @@ import numpy as np
 from lapformer.config.model import ModelInfo
 from lapformer.inference.runtime import Runtimes
 from lapformer.parallel import ordered_map
-from lapformer.processing.scores import Blend, along_slices
+from lapformer.processing.scores import along_slices
 from lapformer.processing.slices import STRIDE, Slices, neighbours_of
 
 _FLIPS = ((), (2,), (3,), (2, 3))
@@ -41,7 +41,7 @@ class NetworkInputs:
 
 def stream_scores(
     slices: Slices, info: ModelInfo, runtimes: Runtimes, pool: Executor, workers: int
-) -> Iterator[Blend]:
+) -> Iterator[np.ndarray]:
     """The logits behind each of the image's own slices, in order."""
     inputs = NetworkInputs(slices)
     pixels = inputs.size[0] * inputs.size[1]
@@ -57,6 +57,4 @@ def stream_scores(
     size = max(1, runtime.batch_pixels // pixels)
     batches = (range(slices.count)[start : start + size] for start in range(0, slices.count, size))
     working = chain.from_iterable(ordered_map(pool, run, batches, ahead=2 * workers))
-    # Adjacent slices say less about each other the thicker they are.
-    smoothing = info.smoothing * min(1.0, slices.step) ** 2
-    return along_slices(working, slices.stack.shape[1], slices.group, smoothing)
+    return along_slices(working, slices.stack.shape[1], slices.group)

@@ -54,7 +54,7 @@ class PatchEmbedding(nn.Module):
 
 
 class Shortcut(nn.Module):
-    """The Kronecker-factored shortcut: a token, as a (C/p)×p matrix, is mixed by rows, then columns.
+    """The Kronecker shortcut: a token, as a (C/p)×p matrix, is mixed by rows, then by columns.
 
     `mixed` first rereads the N×C numbers as C×N and transposes them, as released weights expect.
     """

@@ -58,6 +58,11 @@ class Stacking:
         return np.moveaxis(unflipped, [-3, -2, -1], [axis - 3 for axis in self.axes])
 
 
+def plane_of(axes: str) -> Plane:
+    """The plane of the slices that three letters describe."""
+    return next(plane for plane, letters in PLANES.items() if letters[0] == axes[0])
+
+
 def acquisition_plane(geometry: Geometry) -> Plane:
     """The plane of the thick slices; axial where the voxels are roughly cubes."""
     spacing = Stacking.of(geometry).spacing_mm

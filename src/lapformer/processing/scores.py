@@ -7,8 +7,6 @@ from typing import Self
 import cv2
 import numpy as np
 
-Blend = list[tuple[float, np.ndarray]]
-
 
 def softmax(logits: np.ndarray) -> np.ndarray:
     weights = np.exp(logits - logits.max(axis=0))
@@ -76,38 +74,14 @@ class SliceScores:
         return cv2.resize(plane, (columns, rows), interpolation=cv2.INTER_LINEAR)
 
 
-def along_slices(
-    working: Iterable[np.ndarray], depth: int, group: int, smoothing: float
-) -> Iterator[Blend]:
-    """For each of the image's `depth` slices, the working slices' scores and their weights.
-
-    Scores are interpolated between working slices, each of which stands for `group` slices, and
-    mixed with `smoothing` of each neighbour. At most four are held at a time.
-    """
-    stream = enumerate(working)
-    last = (depth - 1) // group
-    held: dict[int, np.ndarray] = {}
+def along_slices(working: Iterable[np.ndarray], depth: int, group: int) -> Iterator[np.ndarray]:
+    """Scores for each of `depth` slices, from working slices that each stand for `group` of them."""
+    stream = iter(working)
+    below = above = next(stream)
+    position = 0  # of `above`
     for index in range(depth):
-        below, above_share = divmod((index - (group - 1) / 2) / group, 1)
-        taps = np.convolve(
-            [1 - above_share, above_share], [smoothing, 1 - 2 * smoothing, smoothing]
-        )
-        weights: dict[int, float] = {}
-        for offset in np.flatnonzero(taps).tolist():
-            source = min(max(int(below) - 1 + offset, 0), last)
-            weights[source] = weights.get(source, 0) + float(taps[offset])
-        while max(weights) not in held:
-            position, scores = next(stream)
-            held[position] = scores
-            held.pop(position - 4, None)
-        yield [(weight, held[source]) for source, weight in weights.items()]
-
-
-def blended(blend: Blend) -> np.ndarray:
-    (weight, scores), *others = blend
-    if not others:
-        return scores
-    total = weight * scores
-    for weight, scores in others:
-        total += weight * scores
-    return total
+        wanted = (index - (group - 1) / 2) / group
+        if wanted > position:
+            below, above, position = above, next(stream, above), position + 1
+        share = min(position - wanted, 1)
+        yield above + share * (below - above) if share else above

@@ -17,7 +17,7 @@ class Distortion(NamedTuple):
     matrix: np.ndarray  # 2×2: from an offset in the crop to one in the slice, as (x, y)
     warp: np.ndarray  # (2, LATTICE, LATTICE), in crop sides
     shading: np.ndarray  # (channels, LATTICE, LATTICE), a factor
-    curve: tuple[float, float] = (0.0, 0.0)  # x + x(1 − x)(a + b·x)
+    curve: tuple[float, float, float] = (0.0, 0.0, 0.0)  # x + a·x(1 − x) + b·max(x − knee, 0)
     offset: float = 0.0
     blur: float = 0.0  # the share of a σ = 1 blur; below 0 sharpens
     noise: float = 0.0  # σ
@@ -45,7 +45,12 @@ def draw_fast(rng: np.random.Generator, channels: int, strength: float, mirror: 
         matrix=_rotation(turn) * scales,
         warp=spread(0.05, 2, LATTICE, LATTICE),
         shading=gains * np.exp(spread(0.15, LATTICE, LATTICE)),
-        curve=(spread(0.6).item(), spread(0.6).item()),
+        # The bend at the knee is what more or less contrast agent does.
+        curve=(
+            spread(0.5).item(),
+            sometimes(0.25) * rng.uniform(-0.7, 0.5),
+            rng.uniform(0.35, 0.55),
+        ),
         offset=spread(0.05).item(),
         blur=sometimes(0.25) * rng.uniform(-0.7, 1),
         noise=sometimes(0.25) * rng.uniform(0, 0.05),
@@ -84,7 +89,7 @@ def pack(
 
 
 class Augmenter:
-    """Applies packed draws. It has no randomness of its own, so a step depends on its seed alone."""
+    """Applies packed draws. It has no randomness of its own, so the seed decides a step."""
 
     def __init__(self, in_channels: int, patch: tuple[int, int], device: torch.device) -> None:
         self.patch = patch
@@ -96,8 +101,8 @@ class Augmenter:
 
     def __call__(self, images: Tensor, labels: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
         """(B, C, H, W) in 0..1 and (B, 1, any, any) -> crops in −1..1, and their labels."""
-        a, b, offset, blur, noise, noise_at = draws[:, :6].T[..., None, None, None]
-        lattices = draws[:, 6:].reshape(len(draws), -1, LATTICE, LATTICE)
+        a, b, knee, offset, blur, noise, noise_at = draws[:, :7].T[..., None, None, None]
+        lattices = draws[:, 7:].reshape(len(draws), -1, LATTICE, LATTICE)
         fields = F.interpolate(lattices, self.patch, mode="bilinear", align_corners=True)
         grid, shading = fields[:, :2].permute(0, 2, 3, 1), fields[:, None, 2:]
         labels = F.grid_sample(labels.float(), grid, mode="nearest", align_corners=False)
@@ -106,7 +111,7 @@ class Augmenter:
         x = x.lerp_(F.conv2d(x, self.kernel, padding=2, groups=x.shape[1]), blur)
         # Air and padding stay at 0, as they do in every real scan.
         inside = x.mul(25).clamp_(0, 1)
-        x = x.addcmul_(x * (1 - x), torch.addcmul(a, b, x))
+        x = x.addcmul((x - knee).relu_(), b).addcmul_(x * (1 - x), a)
         x.view(len(x), -1, *shading.shape[2:]).mul_(shading)
         grain = self.noise.index_select(0, noise_at.flatten().long()).view_as(x)
         x = x.addcmul_(grain.mul_(noise).add_(offset), inside)

@@ -42,6 +42,8 @@ class Budget:
             return position.step / (self.plan.steps or 1)
         now, total = self.seconds(), 60 * self.plan.minutes
         spent, self.latest = now - self.latest, now
+        if position.step == self.first_step - SLOW_FIRST_STEPS + 1:
+            spent = min(spent, 0.001 * total)  # compiling is no progress
         if position.step <= self.first_step:
             self.paced_from = now
         pace = (now - self.paced_from) / max(1, position.step - self.first_step)

@@ -27,7 +27,7 @@ def inherit_weights(network: LaplacianFormer, info: ModelInfo, source: Model) ->
 
 
 def _inputs(before: ModelInfo, now: ModelInfo) -> Tensor:
-    """(old, new): each old input as a mix of new ones, by the nearest slice and the same channel."""
+    """(old, new): each old input as a mix of new ones, by nearest slice and same channel."""
     old, new = before.preprocessing, now.preprocessing
     distances = (torch.tensor(old.neighbours)[:, None] - torch.tensor(new.neighbours)).abs()
     slices = (distances == distances.amin(dim=1, keepdim=True)).float()

@@ -21,12 +21,12 @@ from lapformer.hardware import uses_bf16
 from lapformer.model_folder import Model
 from lapformer.parallel import rank_and_world
 from lapformer.processing.cleaning import choose_cleaning
-from lapformer.processing.orientation import PLANES
+from lapformer.processing.orientation import plane_of
 
-WORKING_SIDE = {"small": 160, "base": 224, "paper": 224}
+WORKING_SIDE = {"small": 192, "base": 256, "paper": 224}
+PATCH_SHARE, MIN_PATCH_SIDE = 0.78, 128
 BATCH_PIXELS = {"cpu": 120_000, "mps": 400_000, "cuda": 800_000}
 CPU_ACTIVATION_BYTES = 1 << 30  # more only overflows the caches, and is slower
-SMOOTHING = 0.15
 
 
 class Plan(Config):
@@ -55,9 +55,10 @@ class Plan(Config):
         grid += f" of {trained.spacing_mm:g} mm" if trained.spacing_mm else ""
         grid += ", cropped to the body" if trained.crop_to_body else ""
         if trained.volumes:
-            plane = next((name for name, axes in PLANES.items() if axes == trained.axes), "")
             step = f" {trained.slice_mm:g} mm apart" if trained.slice_mm else ""
-            grid += f"; {plane} slices{step}, {len(set(trained.neighbours))} at a time"
+            grid += (
+                f"; {plane_of(trained.axes)} slices{step}, {len(set(trained.neighbours))} at a time"
+            )
         return {
             "Cases": f"{splits.count('train')} to train on, {splits.count('val')} to validate",
             "Classes": ", ".join(f"{id_}={name}" for id_, name in self.info.classes.items()),
@@ -105,7 +106,6 @@ def make_plan(
     looks = np.array([entry.appearance for entry in cache.entries])
     info = info.but(
         mirror=mirror and not trained.volumes,
-        smoothing=SMOOTHING if is_fast and trained.volumes else 0.0,
         cleaning=_cleaning(cache, info) if is_fast else {},
         appearance=tuple(zip(looks.min(axis=0).tolist(), looks.max(axis=0).tolist(), strict=True)),
     )
@@ -169,6 +169,8 @@ def _patch(trained: Preprocessing, cache: Cache) -> tuple[int, int]:
     if trained.stretch:
         return trained.size
     typical = np.median([entry.size for entry in cache.entries], axis=0)
+    if trained.crop_to_body:  # the rim of a body is seldom labelled, and costs as much as the rest
+        typical = typical * min(1, max(PATCH_SHARE, MIN_PATCH_SIDE / math.sqrt(typical.prod())))
     rows, columns = np.clip(np.round(typical / 32), 2, 16).astype(int) * 32
     return int(rows), int(columns)
 

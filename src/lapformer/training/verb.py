@@ -29,7 +29,6 @@ from lapformer.training.validation import validate, write_report
 log = logging.getLogger(__name__)
 
 
-
 def train(
     data: str | PathLike[str],
     out: str | PathLike[str],

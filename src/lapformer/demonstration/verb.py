@@ -1,0 +1,27 @@
+"""`demo`: the whole job on synthetic phantoms."""
+
+import logging
+from os import PathLike
+from pathlib import Path
+
+from lapformer.demonstration.phantoms import write_phantoms
+from lapformer.errors import LapformerError
+from lapformer.evaluation import Evaluation, evaluate
+from lapformer.prediction import predict
+from lapformer.training.verb import train
+
+log = logging.getLogger(__name__)
+
+
+def demo(out: str | PathLike[str] = "lapformer-demo", minutes: float = 1.0) -> Evaluation:
+    """Write synthetic/, run/, predictions/ and scores/ in `out`, and return the test scores."""
+    out = Path(out)
+    data = out / "synthetic"
+    if out.is_file() or (not data.is_dir() and any(out.glob("*"))):
+        raise LapformerError(f"{out} exists and holds something else. Choose another --out.")
+    log.info("Making 24 synthetic phantoms: 20 to train and validate on, 4 to test.")
+    write_phantoms(data / "train", range(20))
+    write_phantoms(data / "test", range(20, 24))
+    run = train(data, out / "run", minutes=minutes, size="small")
+    predict(data / "test" / "images", run, out / "predictions", overwrite=True)
+    return evaluate(out / "predictions", data / "test" / "masks", out=out / "scores")

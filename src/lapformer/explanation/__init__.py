@@ -1,0 +1,1 @@
+"""What a network responds to: Grad-CAM, spectra, and the pyramid's bands."""

@@ -1,0 +1,73 @@
+"""What every size and variant promises."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lapformer import LaplacianFormer
+from lapformer.config.model import ModelInfo, Preprocessing
+from lapformer.exporting.graph import weightless_graph
+from lapformer.inference.onnx_runtime import OnnxRuntime
+from lapformer.inference.torch_runtime import TorchRuntime
+from lapformer.model_folder import Model, open_model
+
+NARROW = {"widths": (8, 16, 24, 32), "depths": (1, 1, 1, 1)}
+DESIGNS = {
+    "small": {},
+    "paper": {"size": "paper", **NARROW},
+    "released": {"size": "paper", "mixed_shortcut": True, "pyramid_levels": 4, **NARROW},
+    **{
+        variant: {"variant": variant, **NARROW}
+        for variant in ("no-bridge", "effformer", "standard")
+    },
+}
+
+
+@pytest.fixture(scope="module", params=DESIGNS)
+def network(request):
+    torch.manual_seed(0)
+    return LaplacianFormer(2, 3, **DESIGNS[request.param]).eval()
+
+
+def test_the_papers_size_has_the_released_networks_parameters():
+    network = LaplacianFormer(3, 9, "paper")
+    assert sum(parameter.numel() for parameter in network.parameters()) == 19_035_161
+
+
+def test_every_parameter_gets_a_gradient(network):
+    network(torch.randn(2, 2, 64, 70)).square().mean().backward()
+    for name, parameter in network.named_parameters():
+        assert parameter.grad.isfinite().all(), name
+        # A softmax over tokens cancels the keys' bias, which released checkpoints still hold.
+        assert parameter.grad.any() or name.endswith("keys.bias"), name
+
+
+@given(st.integers(1, 70), st.integers(1, 70))
+@torch.no_grad()
+def test_any_size(network, rows, columns):
+    logits = network(torch.randn(1, 2, rows, columns))
+    assert logits.shape == (1, 3, rows, columns)
+    assert logits.isfinite().all()
+
+
+def test_saved_and_traced_networks_give_the_same_logits(network, tmp_path):
+    trained = Preprocessing(
+        windows=(None, None), modalities=("MR", "MR"), volumes=True, size=(64, 64)
+    )
+    info = ModelInfo(
+        architecture=network.architecture, preprocessing=trained, classes={1: "a", 2: "b"}
+    )
+    Model(info, Model.of(info, network).weights, weightless_graph(info)).save(tmp_path)
+    model = open_model(tmp_path)
+    slices = np.random.default_rng(0).random((3, 2, 45, 83), np.float32)
+    with torch.no_grad():
+        expected = torch.cat([network(torch.from_numpy(one[None]) * 2 - 1) for one in slices])
+    for runtime in (OnnxRuntime(model), TorchRuntime(model, "cpu", "float32")):
+        np.testing.assert_allclose(runtime(slices), expected, atol=1e-4)
+
+
+def test_widths_that_do_not_factorise_are_named():
+    with pytest.raises(ValueError, match="width 100"):
+        LaplacianFormer(widths=(32, 64, 100, 160))

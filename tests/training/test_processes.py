@@ -1,0 +1,145 @@
+"""Resuming and several ranks, with real processes and signals."""
+
+import multiprocessing
+import os
+import random
+import resource
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import torch
+from helpers import TINY, flags, start, weight_gap
+
+import lapformer
+from lapformer import LapformerError
+from lapformer.training.run_folder import Run
+
+SETTINGS = TINY | {"steps": 200}
+
+
+@pytest.fixture(scope="module")
+def undisturbed(phantoms, tmp_path_factory):
+    return lapformer.train(phantoms, tmp_path_factory.mktemp("whole") / "run", **SETTINGS)
+
+
+def train(data, out, settings=SETTINGS, **options):
+    return start(
+        "train", data, "--out", out, "--checkpoint-seconds", 0, *flags(settings), **options
+    )
+
+
+def await_checkpoint(process, out):
+    """Return once the process has written a checkpoint of its own."""
+    path = out / "checkpoint.safetensors"
+
+    def stamp():
+        return path.exists() and path.stat().st_mtime_ns
+
+    before, deadline = stamp(), time.monotonic() + 120
+    while stamp() == before:
+        assert process.poll() is None and time.monotonic() < deadline, process.communicate()
+        time.sleep(0.005)
+
+
+def step_of(out):
+    return Run(out).load_checkpoint()[1].step
+
+
+def test_twenty_random_kills_end_bit_equal(phantoms, undisturbed, tmp_path):
+    rng, out = random.Random(0), tmp_path / "run"
+    for _ in range(20):
+        process = train(phantoms, out)
+        await_checkpoint(process, out)
+        time.sleep(rng.uniform(0, 0.12))  # into a step, or into the writing of a checkpoint
+        process.kill()
+        process.communicate()
+    assert 20 <= step_of(out) < 200
+    lapformer.train(phantoms, out, **SETTINGS)
+    assert weight_gap(out, undisturbed) == 0
+
+
+def test_signals_a_second_process_and_a_full_disk(phantoms, undisturbed, scan, tmp_path):
+    out = tmp_path / "run"
+    for number in (signal.SIGINT, signal.SIGTERM):
+        process = train(phantoms, out)
+        await_checkpoint(process, out)
+        process.send_signal(signal.SIGSTOP)
+        with pytest.raises(LapformerError, match="Another process"):
+            lapformer.train(phantoms, out, **SETTINGS)
+        assert lapformer.load(out).predict(scan).array.shape == (64, 64, 12)
+        process.send_signal(number)
+        process.send_signal(signal.SIGCONT)
+        message = process.communicate()[1]
+        assert process.returncode == 128 + number
+        assert f"Stopped at step {step_of(out)}." in message and "Traceback" not in message
+
+    step, limit = step_of(out), (out / "checkpoint.safetensors").stat().st_size // 2
+    full = train(
+        phantoms, out, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit,) * 2)
+    )
+    message = full.communicate()[1]
+    assert full.returncode == 2 and "Cannot write" in message
+    assert f"Resuming from step {step}." in message and step_of(out) == step
+
+    spawned = multiprocessing.get_context("spawn").Process(
+        target=lapformer.train, args=(phantoms, out), kwargs=SETTINGS
+    )
+    spawned.start()
+    spawned.join()
+    assert spawned.exitcode == 0 and weight_gap(out, undisturbed) == 0
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def loopback():
+    return os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+
+
+def two_ranks(data, out, settings):
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": "2"}
+    shared |= loopback() | {"LOCAL_WORLD_SIZE": "2"}
+    return [train(data, out, settings, env=shared | {"RANK": str(rank)}) for rank in range(2)]
+
+
+def test_two_ranks_have_the_gradients_of_one_with_the_doubled_batch(phantoms, tmp_path):
+    settings = TINY | {"steps": 1, "batch_size": 8}
+    launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    words = ["-m", "lapformer", "train", phantoms, "--out", tmp_path / "two", *flags(settings)]
+    command = [sys.executable, "-m", "torch.distributed.run", *launch, *words]
+    done = subprocess.run(command, capture_output=True, text=True, env=loopback(), check=False)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Model:") == done.stderr.count("Working grid") == 1
+    lapformer.train(phantoms, tmp_path / "one", **settings)
+
+    # After one step, each first moment is a fixed share of the gradient.
+    one, two = (Run(tmp_path / name).load_checkpoint()[0] for name in ("one", "two"))
+    compared = [name for name in one if name.endswith(("momentum", "exp_avg", "running_var"))]
+    assert len(compared) > 50
+    for name in compared:
+        torch.testing.assert_close(two[name], one[name], atol=1e-6, rtol=1e-3)
+
+
+def test_a_dead_rank_ends_the_other_and_the_run_resumes(phantoms, tmp_path):
+    settings, out = TINY | {"steps": 40}, tmp_path / "run"
+    first, second = two_ranks(phantoms, out, settings)
+    await_checkpoint(first, out)
+    second.kill()
+    second.communicate()
+    assert "Another rank has stopped" in first.communicate(timeout=60)[1]
+    assert first.returncode == 2
+
+    for folder in (out, tmp_path / "whole"):
+        ranks = two_ranks(phantoms, folder, settings)
+        messages = [rank.communicate()[1] for rank in ranks]
+        assert [rank.returncode for rank in ranks] == [0, 0], messages
+    assert weight_gap(out, tmp_path / "whole") == 0
+    assert (np.diff(np.loadtxt(Run(out).curves, delimiter=",", skiprows=1)[:, 0]) > 0).all()
