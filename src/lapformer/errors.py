@@ -1,5 +1,7 @@
 """The exceptions that mean "your input" or "your wish", as opposed to "our bug"."""
 
+from collections.abc import Iterable
+
 
 class LapformerError(Exception):
     """A mistake the user can fix. The message names the file, the cause and the way out."""
@@ -11,3 +13,9 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.signal_number = signal_number
+
+
+def listing(names: Iterable[object], most: int = 5) -> str:
+    """`a, b, c and 7 more`."""
+    texts = list(map(str, names))
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if texts[most:] else "")

@@ -42,7 +42,7 @@ def choose_device(wanted: Device) -> "torch.device":
     name = next(name for name in usable if usable[name]) if wanted == "auto" else wanted
     if not usable[name]:
         raise LapformerError(f"PyTorch finds no {name} device here. Use --device cpu.")
-    return torch.device(name, int(os.environ.get("LOCAL_RANK", 0)) if name == "cuda" else None)
+    return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name)
 
 
 def uses_bf16(device: "torch.device", precision: Precision) -> bool:

@@ -36,7 +36,7 @@ def import_checkpoint(
         photos: It was trained on colour photos, and not on windowed CT.
     """
     checkpoint, out = Path(checkpoint), Path(out)
-    if pyramid_levels not in range(1, 9):
+    if pyramid_levels is None or not 1 <= pyramid_levels <= 8:
         raise LapformerError(
             "Give --pyramid-levels, which a checkpoint does not record: 3 for the published "
             "weights, as the authors' test script has it; 4 for a run of their training script's "

@@ -23,8 +23,7 @@ _VERBS = {
 }
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one verb and return the exit status. A verb may return a status of its own."""
+def application() -> App:
     app = App(
         name="lapformer",
         help="Segment CT, MR and photos with Laplacian-Former. Research software.",
@@ -35,13 +34,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for position, (verb, summary) in enumerate(_VERBS.items()):
         module = "import_" if verb == "import" else verb.replace("-", "_")
         app.command(f"lapformer.cli.{module}:run", name=verb, help=summary, sort_key=position)
+    return app
 
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one verb and return the exit status. A verb may return a status of its own."""
     log = logging.getLogger("lapformer")
     handler = logging.StreamHandler(sys.stderr)
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        return app(arguments, exit_on_error=False, print_error=False) or 0
+        return application()(arguments, exit_on_error=False, print_error=False) or 0
     except (LapformerError, CycloptsError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

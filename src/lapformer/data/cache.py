@@ -121,7 +121,7 @@ def _write(image: Image, mask: Mask, info: ModelInfo, ignored: int | None, path:
 
     if ignored:
         native[native == IGNORED] = 0
-    labelled = np.count_nonzero(native)
+    labelled = int(np.count_nonzero(native))
     facts = {
         "count": slices.count,
         "size": slices.size,

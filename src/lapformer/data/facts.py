@@ -51,14 +51,14 @@ def measure(image: Image, mask: Mask, ignore_label: int | None = None) -> CaseFa
     digest = hashlib.sha256(f"{image.array.shape}{image.array.dtype}".encode())
     digest.update(b"" if geometry.affine is None else geometry.affine.tobytes())
     for slab in (*slabs(image.array), *slabs(mask.array)):
-        digest.update(np.ascontiguousarray(slab))
+        digest.update(np.ascontiguousarray(slab).data)
     return CaseFacts(
         geometry,
         len(image.array),
         image.modality,
         minimum=ranges[:, 0],
         maximum=ranges[:, 1],
-        sample=_finite(image.array[:, *everywhere]),
+        sample=_finite(np.stack([channel[everywhere] for channel in image.array])),
         foreground_sample=_finite(
             _labelled_values(image.array, mask.array, _spread(labelled, wanted), ignore_label)
         ),

@@ -10,8 +10,8 @@ from lapformer.data.dataset import Case, Dataset
 from lapformer.data.layouts import find_dataset
 from lapformer.data.loading import load_case
 from lapformer.data.splits import Split, split_cases
-from lapformer.data.survey import Survey, listing, survey
-from lapformer.errors import LapformerError
+from lapformer.data.survey import Survey, survey
+from lapformer.errors import LapformerError, listing
 from lapformer.image import Image, Mask
 from lapformer.io import ReadOptions
 

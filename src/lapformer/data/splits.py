@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from lapformer.data.dataset import Case, Dataset
 from lapformer.data.duplicates import connect
-from lapformer.data.survey import Survey, listing
-from lapformer.errors import LapformerError
+from lapformer.data.survey import Survey
+from lapformer.errors import LapformerError, listing
 
 
 @dataclass(frozen=True)

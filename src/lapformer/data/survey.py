@@ -1,7 +1,7 @@
 """Reading every case once, to learn what a data set holds and what is wrong with it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -9,7 +9,7 @@ from typing import TypeVar
 from lapformer.data.dataset import Case, Dataset
 from lapformer.data.duplicates import Fingerprint, find_duplicates, fingerprint
 from lapformer.data.facts import CaseFacts, measure
-from lapformer.errors import LapformerError
+from lapformer.errors import LapformerError, listing
 from lapformer.io import MaskCoding, ReadOptions, Source, align, read_channels
 from lapformer.io.coding import Evidence, decide_coding, examine
 from lapformer.io.reading import read_stored_mask
@@ -107,12 +107,6 @@ def mask_coding(masks: Sequence[Source], options: ReadOptions = DEFAULTS) -> Mas
     return decide_coding(
         _in_threads(lambda mask: examine(read_stored_mask(mask, options), mask), masks, [])
     )
-
-
-def listing(names: Iterable[object], most: int = 5) -> str:
-    """`a, b, c and 7 more`."""
-    texts = list(map(str, names))
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if texts[most:] else "")
 
 
 def _in_threads(

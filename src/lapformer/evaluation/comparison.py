@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lapformer.data.survey import listing
-from lapformer.errors import LapformerError
+from lapformer.errors import LapformerError, listing
 from lapformer.evaluation.protocols import SCORES
 from lapformer.evaluation.results import Evaluation
 from lapformer.files import write_text

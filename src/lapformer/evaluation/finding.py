@@ -8,8 +8,7 @@ from lapformer.data.dataset import Dataset
 from lapformer.data.layouts import find_dataset
 from lapformer.data.layouts.folders import match_cases
 from lapformer.data.pairing import IMAGE_WORDS, MASK_WORDS, pair, split_named, words
-from lapformer.data.survey import listing
-from lapformer.errors import LapformerError
+from lapformer.errors import LapformerError, listing
 from lapformer.io import ReadOptions, Source, find_sources
 
 SHEETS = ("classes.png", "outlines.png", "worst.png")

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lapformer.data.presets import SYNAPSE_CLASSES, TRANSUNET_CLASSES
-from lapformer.data.survey import listing
-from lapformer.errors import LapformerError
+from lapformer.errors import LapformerError, listing
 from lapformer.image import Mask
 
 log = logging.getLogger(__name__)

@@ -132,6 +132,8 @@ def _listed(classes: Classes) -> list[str]:
 def _out_folder(out: Path | str | None) -> Path | None:
     if out is not None and Path(out).is_file():
         raise LapformerError(f"{out} is a file. Give --out a folder.")
+    if out is not None and (Path(out) / "plan.json").exists():
+        raise LapformerError(f"{out} is a run, whose page would be replaced. Choose another --out.")
     return None if out is None else Path(out)
 
 

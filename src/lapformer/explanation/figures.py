@@ -40,7 +40,9 @@ def draw_spectra(models: Mapping[str, Sequence[BlockResponse]], path: Path) -> N
     """A row of spectra for each model, and below them the high-frequency share of every block."""
     columns = min(MAX_COLUMNS, max(map(len, models.values())))
     figure = Figure((max(7, 1.7 * columns), 2.1 * len(models) + 3), layout="constrained")
-    *rows, bottom = figure.subfigures(len(models) + 1, 1, height_ratios=[2.1] * len(models) + [3])
+    *rows, bottom = figure.subfigures(
+        len(models) + 1, 1, squeeze=False, height_ratios=[2.1] * len(models) + [3]
+    ).flat
     curve = bottom.subplots()
     for row, (name, blocks), colour in zip(rows, models.items(), COLOURS, strict=False):
         row.suptitle(printable(name), color=colour, parse_math=False)
@@ -61,7 +63,7 @@ def draw_bands(blocks: Sequence[BlockResponse], path: Path) -> None:
     """The first block's pyramid, and how much each block leans on its frequency attention."""
     first = blocks[0]
     figure = Figure((max(7, 2.6 * len(first.bands)), 5.6), layout="constrained")
-    top, bottom = figure.subfigures(2, 1)
+    top, bottom = figure.subfigures(2, 1, squeeze=False).flat
     top.suptitle(f"The pyramid of {first.name}: root mean square over channels")
     panels = top.subplots(1, len(first.bands), squeeze=False)[0]
     for level, (axes, band) in enumerate(zip(panels, first.bands, strict=True)):

@@ -73,7 +73,7 @@ def explain(
     heat = np.zeros(slices.stack.shape[1:], np.float32)
     for working in np.unique(np.flatnonzero(areas) // slices.group).tolist():
         cam = grad_cam(network, _tensor(inputs, working), number)[inputs.content]
-        placed = SliceScores(cam[None], slices.box, heat.shape[1:]).placed(cam)
+        placed = SliceScores(cam[None], slices.box, slices.stack.shape[2:]).placed(cam)
         heat[working * slices.group : (working + 1) * slices.group] = placed
     heat /= max(float(heat.max()), 1e-30)
     on_grid = slices.stacking.to_grid(heat)

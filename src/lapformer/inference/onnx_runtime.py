@@ -36,7 +36,7 @@ class OnnxRuntime:
         except Exception as error:  # its error classes share no other base
             reason = str(error).splitlines()[0]
             raise LapformerError(f"The model's ONNX graph does not load: {reason}") from error
-        self._window = np.tile(np.float32([0, 1]), (model.info.preprocessing.in_channels, 1))
+        self._window = np.array([[0, 1]] * model.info.preprocessing.in_channels, np.float32)
 
     def __call__(self, slices: np.ndarray) -> np.ndarray:
         return self._session.run(None, {"image": slices, "window": self._window})[0]

@@ -13,7 +13,7 @@ from lapformer.parallel import ordered_map
 from lapformer.processing.scores import along_slices
 from lapformer.processing.slices import STRIDE, Slices, neighbours_of
 
-_FLIPS = ((), (2,), (3,), (2, 3))
+_FLIPS = ((2,), (3,), (2, 3))
 
 
 class NetworkInputs:
@@ -49,10 +49,11 @@ def stream_scores(
 
     def run(indices: range) -> np.ndarray:
         batch = inputs.batch(indices)
+        logits = runtime(batch)
         if info.mirror:
-            views = [np.flip(runtime(np.flip(batch, axes).copy()), axes) for axes in _FLIPS]
-            return np.mean(views, axis=0)[..., *inputs.content]
-        return runtime(batch)[..., *inputs.content]
+            flipped = (np.flip(runtime(np.flip(batch, axes).copy()), axes) for axes in _FLIPS)
+            logits = sum(flipped, logits) / 4
+        return logits[..., *inputs.content]
 
     size = max(1, runtime.batch_pixels // pixels)
     batches = (range(slices.count)[start : start + size] for start in range(0, slices.count, size))

@@ -36,7 +36,7 @@ class Stacking:
         if geometry.affine is None or geometry.spacing_mm is None:
             return cls((0, 1, 2))
         cosines = geometry.affine[:3, :3] / geometry.spacing_mm
-        letters = PLANES.get(plane, plane)  # type: ignore[call-overload]
+        letters = next((axes for name, axes in PLANES.items() if name == plane), plane)
         world = ["RASLPI".index(letter) % 3 for letter in letters]
         signs = [1 if letter in "RAS" else -1 for letter in letters]
         axes = max(permutations(range(3)), key=lambda axes: np.abs(cosines[world, axes]).sum())
@@ -48,13 +48,13 @@ class Stacking:
         if not self.axes:
             return array[..., None, :, :]
         moved = np.moveaxis(array, [axis - 3 for axis in self.axes], [-3, -2, -1])
-        return np.flip(moved, [axis - 3 for axis in self.flipped])
+        return np.flip(moved, tuple(axis - 3 for axis in self.flipped))
 
     def to_grid(self, stack: np.ndarray) -> np.ndarray:
         """(..., slices, rows, columns) -> (..., *grid)."""
         if not self.axes:
             return stack[..., 0, :, :]
-        unflipped = np.flip(stack, [axis - 3 for axis in self.flipped])
+        unflipped = np.flip(stack, tuple(axis - 3 for axis in self.flipped))
         return np.moveaxis(unflipped, [-3, -2, -1], [axis - 3 for axis in self.axes])
 
 

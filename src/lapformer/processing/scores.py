@@ -75,7 +75,7 @@ class SliceScores:
 
 
 def along_slices(working: Iterable[np.ndarray], depth: int, group: int) -> Iterator[np.ndarray]:
-    """Scores for each of `depth` slices, from working slices that each stand for `group` of them."""
+    """Scores for each of `depth` slices, from working slices that each stand for a `group`."""
     stream = iter(working)
     below = above = next(stream)
     position = 0  # of `above`

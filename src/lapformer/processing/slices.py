@@ -95,7 +95,7 @@ def _with_channels(stack: np.ndarray, preprocessing: Preprocessing) -> np.ndarra
     if preprocessing.windows == (BYTE_WINDOW,) * 3 and len(stack) == 1:
         return np.broadcast_to(stack, (3, *stack.shape[1:]))
     if wanted == 1 and len(stack) == 3 and stack.dtype == np.uint8:
-        return np.tensordot(np.float32([0.299, 0.587, 0.114]), stack, axes=1)[None]
+        return np.tensordot(np.array([0.299, 0.587, 0.114], np.float32), stack, axes=1)[None]
     raise LapformerError(f"the image has {len(stack)} channel(s), but the model takes {wanted}")
 
 

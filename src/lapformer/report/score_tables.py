@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from lapformer.data.presets import TRANSUNET_CLASSES
-from lapformer.data.survey import listing
+from lapformer.errors import listing
 from lapformer.report.tables import LABELS, NO_VALUE, Table, format_score, score_label
 
 _BRIEF = ("dice", "jaccard", "hd95", "mean_surface_distance", "surface_dice", "sensitivity")

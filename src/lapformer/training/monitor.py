@@ -23,7 +23,7 @@ class Monitor(AbstractContextManager["Monitor"]):
         self.is_live = console.is_terminal or console.is_jupyter
         columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}")
         self.bar = Progress(*columns, console=console, disable=not self.is_live, auto_refresh=False)
-        self.task = self.bar.add_task("starting", total=1, completed=position.progress)
+        self.task = self.bar.add_task("starting", total=1)
         self.origin = time.monotonic(), position.progress
         self.logged = -float("inf")
         self.board = None

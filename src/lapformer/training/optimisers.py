@@ -78,7 +78,8 @@ class Optimisers:
                 torch.optim.SGD(self.parameters, self.rate, 0.9, weight_decay=decay, fused=True)
             ]
             return
-        matrices, others = [], []
+        matrices: list[Tensor] = []
+        others: list[Tensor] = []
         for name, weight in module.named_parameters():
             is_matrix = weight.ndim > 1 and weight.shape[1] > 2 and "classifier" not in name
             (matrices if is_matrix else others).append(weight)

@@ -17,8 +17,7 @@ from torch import Tensor
 from lapformer import files
 from lapformer.config.training import Machine, Settings, read_settings
 from lapformer.data.labelled import LabelledData
-from lapformer.data.survey import listing
-from lapformer.errors import LapformerError
+from lapformer.errors import LapformerError, listing
 from lapformer.model_folder import IN_RUN
 from lapformer.training.plan import Plan
 
