@@ -33,7 +33,7 @@ def run(phantoms, tmp_path_factory):
 
     import lapformer
 
-    settings = TINY | {"steps": 250, "batch_size": 8, "augmentation": 0.5, "learning_rate": 0.015}
+    settings = TINY | {"steps": 250, "batch_size": 8, "mirror": True, "learning_rate": 0.015}
     return lapformer.train(phantoms, tmp_path_factory.mktemp("trained") / "run", **settings)
 
 

@@ -12,7 +12,6 @@ import time
 
 import numpy as np
 import pytest
-import torch
 from helpers import TINY, flags, start, weight_gap
 
 import lapformer
@@ -125,7 +124,8 @@ def test_two_ranks_have_the_gradients_of_one_with_the_doubled_batch(phantoms, tm
     compared = [name for name in one if name.endswith(("momentum", "exp_avg", "running_var"))]
     assert len(compared) > 50
     for name in compared:
-        torch.testing.assert_close(two[name], one[name], atol=1e-6, rtol=1e-3)
+        # Rounding tips a few leaky ReLUs to their other side, so single entries may differ more.
+        assert (two[name] - one[name]).norm() < 0.005 * one[name].norm() + 1e-6, name
 
 
 def test_a_dead_rank_ends_the_other_and_the_run_resumes(phantoms, tmp_path):

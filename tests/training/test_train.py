@@ -32,7 +32,7 @@ def test_a_run_leaves_its_model_settings_curves_and_page(run):
     assert "cache" not in names
     assert run.result["validation"]["mean"]["dice"] > 0.6
     assert tomllib.loads((run.folder / "settings.toml").read_text())["steps"] == 250
-    assert run.plan.info.preprocessing.modalities == ("CT",) and not run.plan.mirror
+    assert run.plan.info.preprocessing.modalities == ("CT",)
 
 
 def test_curves_go_to_tensorboard(run):
@@ -71,7 +71,21 @@ def test_photos_keep_their_ids_and_sides(tmp_path):
     assert lapformer.load(run).predict(np.asarray(photo.convert("L"))).array.shape == (333, 517)
 
 
-def test_central_classes_in_photos_are_mirrored(tmp_path):
+def test_thin_classes_get_a_finer_grid_than_thick_ones(tmp_path):
+    data = write_photos(tmp_path / "data", size=(300, 400))
+    thin = planned(data, tmp_path / "cache")[0].info.preprocessing.size
+    for path in (data / "masks").iterdir():
+        Picture.fromarray(np.pad(np.full((200, 200), 255, np.uint8), ((50, 50), (100, 100)))).save(
+            path
+        )
+    assert thin == (300, 400) and planned(data, tmp_path / "cache")[0].info.preprocessing.size < (
+        100,
+        130,
+    )
+
+
+def test_only_central_classes_in_photos_are_mirrored(phantoms, tmp_path):
+    assert not planned(phantoms, tmp_path / "cache")[0].mirror
     plan, _ = planned(write_photos(tmp_path / "data"), tmp_path / "cache")
     assert plan.mirror and plan.info.mirror and plan.info.classes == {255: "foreground"}
 

@@ -30,6 +30,7 @@ def application() -> App:
         version=__version__,
         default_parameter=Parameter(negative=()),
         result_action="return_value",
+        suppress_keyboard_interrupt=False,
     )
     for position, (verb, summary) in enumerate(_VERBS.items()):
         module = "import_" if verb == "import" else verb.replace("-", "_")

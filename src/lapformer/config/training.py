@@ -150,7 +150,7 @@ class Recipe(Config):
         None,
         ge=0,
         le=2,
-        description="Strength, from 0 (none) to 2. Default: grows with the number of epochs.",
+        description="Strength, from 0 (none) to 2. Default: 1.5 for few patients, 1 for many.",
     )
     mirror: bool | None = Field(
         None,

@@ -1,7 +1,7 @@
 """Deriving the preprocessing from the training cases: intensities, plane and resolution."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,7 +19,8 @@ PAPER_SIDE = 224
 MIN_SIDE = 64  # smaller slices are enlarged, since the network's first step halves them
 MIN_WINDOW_HU = 400.0
 MIN_BODY_MM = 150.0  # a narrower field of view is a crop already
-MEASURED_CASES = 5
+THICKNESS_SHARE = 0.13  # of a picture's side: a class this thick suits the usual working size
+MEASURED_CASES, MEASURED_PICTURES = 5, 40
 
 
 def derive_preprocessing(data: LabelledData, settings: Settings, side: int) -> Preprocessing:
@@ -54,7 +55,8 @@ def derive_preprocessing(data: LabelledData, settings: Settings, side: int) -> P
     pixels = np.median(shapes[:, 1:], axis=0)
     if any(stacking.spacing_mm is None for stacking in stackings):
         native = _side(pixels)
-        wanted = settings.working_size or min(side, max(native, MIN_SIDE))
+        affordable = side if volumes else _picture_side(data, side)
+        wanted = settings.working_size or min(affordable, max(native, MIN_SIDE))
         return draft.but(size=_rounded(pixels * wanted / native))
 
     spacing = np.median(np.array([stacking.spacing_mm for stacking in stackings]), axis=0)
@@ -118,6 +120,24 @@ def _body_extent_mm(data: LabelledData, draft: Preprocessing) -> np.ndarray:
         pixels = [side.stop - side.start for side in slices.box]
         extents.append(np.multiply(pixels, slices.stacking.spacing_mm[1:]))
     return np.median(extents, axis=0)
+
+
+def _picture_side(data: LabelledData, side: int) -> float:
+    """Coarse for thick classes, where seeing more pictures pays more than detail; fine for thin."""
+    cases, thickness = data.split.train, defaultdict(list)
+    for case in cases[:: math.ceil(len(cases) / MEASURED_PICTURES)]:
+        labels = data.load(case)[1].array
+        step = max(1, round(_side(np.array(labels.shape)) / (2 * side)))
+        labels = labels[::step, ::step]
+        for class_id in set(data.survey.facts[case.name].class_voxels) & set(data.classes):
+            inside = np.pad(labels == class_id, 1)
+            outline = sum(np.count_nonzero(np.diff(inside, axis=axis)) for axis in (0, 1))
+            if outline:  # 4 × area / outline is the side of a square, and twice a line's width
+                thickness[class_id].append(4 * inside.sum() / outline / math.sqrt(labels.size))
+    if not thickness:
+        return side
+    thinnest = min(float(np.median(shares)) for shares in thickness.values())
+    return float(np.clip(THICKNESS_SHARE / thinnest, 0.58, 2) * side)
 
 
 def _side(size: np.ndarray) -> float:

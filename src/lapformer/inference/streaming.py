@@ -53,7 +53,8 @@ def stream_scores(
         if info.mirror:
             flipped = (np.flip(runtime(np.flip(batch, axes).copy()), axes) for axes in _FLIPS)
             logits = sum(flipped, logits) / 4
-        return logits[..., *inputs.content]
+        rows, columns = inputs.content
+        return logits[..., rows, columns]
 
     size = max(1, runtime.batch_pixels // pixels)
     batches = (range(slices.count)[start : start + size] for start in range(0, slices.count, size))

@@ -25,7 +25,7 @@ from lapformer.processing.orientation import plane_of
 
 WORKING_SIDE = {"small": 192, "base": 256, "paper": 224}
 PATCH_SHARE, MIN_PATCH_SIDE = 0.78, 128
-BATCH_PIXELS = {"cpu": 120_000, "mps": 400_000, "cuda": 800_000}
+BATCH_PIXELS = {"cpu": 128_000, "mps": 400_000, "cuda": 800_000}
 CPU_ACTIVATION_BYTES = 1 << 30  # more only overflows the caches, and is slower
 
 
@@ -88,7 +88,7 @@ def make_plan(
         cache = build_cache(data, info, cache_folder)
 
     trained, is_fast = info.preprocessing, settings.recipe == "fast"
-    patch = settings.patch or _patch(trained, cache)
+    patch = settings.patch or _patch(trained, cache, WORKING_SIDE[settings.size or "small"])
     world = rank_and_world()[1]
     affordable = BATCH_PIXELS[device.type] // math.prod(patch)
     batch_size = settings.batch_size or world * min(32, max(4, affordable))
@@ -118,7 +118,7 @@ def make_plan(
         micro_batch=settings.micro_batch
         or _micro_batch(max(1, batch_size // world), patch, info.architecture, bf16, device),
         patch=patch,
-        augmentation=1.0 if settings.augmentation is None else settings.augmentation,
+        augmentation=_strength(data) if settings.augmentation is None else settings.augmentation,
         mirror=mirror,
         bf16=bf16,
     )
@@ -165,12 +165,19 @@ def _model_info(
     )
 
 
-def _patch(trained: Preprocessing, cache: Cache) -> tuple[int, int]:
+def _strength(data: LabelledData) -> float:
+    """With few patients, a network learns where things were instead of what they look like."""
+    patients = len({case.patient for case in data.split.train})
+    return round(float(np.interp(math.log(patients), np.log([20, 300]), [1.5, 1.0])), 2)
+
+
+def _patch(trained: Preprocessing, cache: Cache, side: int) -> tuple[int, int]:
     if trained.stretch:
         return trained.size
     typical = np.median([entry.size for entry in cache.entries], axis=0)
     if trained.crop_to_body:  # the rim of a body is seldom labelled, and costs as much as the rest
         typical = typical * min(1, max(PATCH_SHARE, MIN_PATCH_SIDE / math.sqrt(typical.prod())))
+    typical = typical * min(1, side / math.sqrt(typical.prod()))
     rows, columns = np.clip(np.round(typical / 32), 2, 16).astype(int) * 32
     return int(rows), int(columns)
 

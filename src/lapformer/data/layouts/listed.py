@@ -36,7 +36,8 @@ def read_listed(file: Path, layout: str, rows: Sequence[Row], options: ReadOptio
     def source(text: str) -> Source:
         return as_source(listed_path(file, text), options)
 
-    listed, unpaired, errors = [], [], []
+    listed, errors = [], []
+    unpaired: list[Source] = []
     for row in rows:
         try:
             images = tuple(map(source, row.images))
