@@ -17,7 +17,7 @@ _HOMES = {
     "export": "exporting.verb",
     "import_checkpoint": "importing",
     "load": "inference.segmenter",
-    "predict": "prediction",
+    "predict": "prediction.verb",
     "read_image": "io",
     "read_mask": "io",
     "train": "training.verb",

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from lapformer.errors import LapformerError
 
+Location = str | os.PathLike[str]
+
 SCRATCH_PREFIX = ".partial-"
 
 

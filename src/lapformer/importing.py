@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from os import PathLike
 from pathlib import Path
 
 import torch
@@ -12,6 +11,7 @@ from lapformer.config.model import ModelInfo, Preprocessing
 from lapformer.data.presets import SYNAPSE_WINDOW_HU, TRANSUNET_CLASSES
 from lapformer.errors import LapformerError
 from lapformer.exporting.graph import weightless_graph
+from lapformer.files import Location
 from lapformer.model_folder import Model
 from lapformer.nn.released import from_released
 from lapformer.processing.slices import BYTE_WINDOW
@@ -20,8 +20,8 @@ RELEASED_SIZE = (224, 224)
 
 
 def import_checkpoint(
-    checkpoint: str | PathLike[str],
-    out: str | PathLike[str],
+    checkpoint: Location,
+    out: Location,
     pyramid_levels: int | None = None,
     slice_axes: str = "LA",
     classes: Sequence[str] | None = None,

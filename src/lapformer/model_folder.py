@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +12,7 @@ from safetensors import SafetensorError
 from lapformer import files
 from lapformer.config.model import ModelInfo
 from lapformer.errors import LapformerError
+from lapformer.files import Location
 
 if TYPE_CHECKING:
     from lapformer.nn.network import LaplacianFormer
@@ -68,7 +68,7 @@ def ready_models() -> list[str]:
     return sorted(info.parent.name for info in READY_MODELS.glob(f"*/{INFO}"))
 
 
-def open_model(name: str | PathLike[str]) -> Model:
+def open_model(name: Location) -> Model:
     """Open a model folder, a run, an exported ONNX file, or a ready model by its name."""
     path = Path(name)
     if path.suffix.lower() == ".onnx" and path.is_file():

@@ -63,6 +63,14 @@ def test_nothing_is_overwritten_by_accident(run, scan, tmp_path):
     assert contents(tmp_path) == before
 
 
+def test_a_folder_can_be_filled_one_scan_at_a_time(run, phantoms, tmp_path):
+    for scan in sorted((phantoms / "images").iterdir())[:2]:
+        lapformer.predict(scan, run, tmp_path)
+    table = (tmp_path / "volumes.csv").read_text()
+    lapformer.predict(scan, run, tmp_path, overwrite=True)
+    assert len(table.splitlines()) == 7 and (tmp_path / "volumes.csv").read_text() == table
+
+
 def test_inputs_of_one_name_get_a_mask_each(run, scan, tmp_path):
     for patient in "ab":
         (tmp_path / "in" / patient).mkdir(parents=True)

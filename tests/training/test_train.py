@@ -29,7 +29,7 @@ def planned(data, cache, **given):
 def test_a_run_leaves_its_model_settings_curves_and_page(run):
     names = {path.name for path in run.folder.iterdir()}
     assert {"model", "settings.toml", "curves.csv", "curves.png", "report.html"} <= names
-    assert "cache" not in names
+    assert not run.own_cache.exists()
     assert run.result["validation"]["mean"]["dice"] > 0.6
     assert tomllib.loads((run.folder / "settings.toml").read_text())["steps"] == 250
     assert run.plan.info.preprocessing.modalities == ("CT",)
@@ -160,6 +160,21 @@ def test_accumulation_takes_nearly_the_same_step(phantoms, tmp_path):
         stepper = Stepper(cache, plan, Settings.resolve(BRIEF, "small"), choose_device("cpu"))
         losses.append(float(stepper(0)))
     assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.03)
+
+
+@pytest.mark.parametrize("recipe", [{}, {"recipe": "paper", "detail_width": 0, "working_size": 64}])
+def test_bf16_takes_nearly_the_same_steps(phantoms, tmp_path, recipe):
+    from lapformer.training.stepper import Stepper
+
+    losses = []
+    for precision in ("float32", "bf16"):
+        plan, cache = planned(phantoms, tmp_path, precision=precision, **recipe)
+        stepper = Stepper(
+            cache, plan, Settings.resolve(BRIEF | recipe, "small"), choose_device("cpu")
+        )
+        stepper.optimisers.schedule(30, 0.1)
+        losses.append([float(stepper(0)) for _ in range(3)])
+    assert losses[1] == pytest.approx(losses[0], rel=0.03) and losses[1][2] < losses[1][0]
 
 
 def test_fine_tuning_with_other_classes_and_channels(run, tmp_path):

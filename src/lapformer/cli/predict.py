@@ -40,7 +40,7 @@ def run(
         precision: auto is bf16 where the hardware is faster at it.
     """
     options = dict(locals())
-    from lapformer.prediction import predict
+    from lapformer.prediction.verb import predict
 
     outcome = predict(**options)
     for message in outcome.errors:

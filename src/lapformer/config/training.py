@@ -112,6 +112,7 @@ class Reading(Config):
     allow_gaps: bool = Field(
         False, description="Accept DICOM series with missing slices or uneven steps."
     )
+    series: str | None = Field(None, description="Read only DICOM series of this number or name.")
 
     @model_validator(mode="after")
     def _window_rises(self) -> Self:

@@ -45,7 +45,7 @@ class LabelledData:
 
 def open_labelled(path: Path, settings: Settings) -> LabelledData:
     """Run the checks of `lapformer check`, and stop on what would make the labels wrong."""
-    options = ReadOptions(trust_grid=settings.trust_grid, allow_gaps=settings.allow_gaps)
+    options = ReadOptions(settings.trust_grid, settings.allow_gaps, settings.series)
     dataset = find_dataset(path, options)
     if settings.preset:
         dataset = {"synapse": presets.synapse, "isic": presets.isic}[settings.preset](dataset)

@@ -1,19 +1,19 @@
 """`demo`: the whole job on synthetic phantoms."""
 
 import logging
-from os import PathLike
 from pathlib import Path
 
 from lapformer.demonstration.phantoms import write_phantoms
 from lapformer.errors import LapformerError
 from lapformer.evaluation import Evaluation, evaluate
-from lapformer.prediction import predict
+from lapformer.files import Location
+from lapformer.prediction.verb import predict
 from lapformer.training.verb import train
 
 log = logging.getLogger(__name__)
 
 
-def demo(out: str | PathLike[str] = "lapformer-demo", minutes: float = 1.0) -> Evaluation:
+def demo(out: Location = "lapformer-demo", minutes: float = 1.0) -> Evaluation:
     """Write synthetic/, run/, predictions/ and scores/ in `out`, and return the test scores."""
     out = Path(out)
     data = out / "synthetic"

@@ -14,6 +14,7 @@ from lapformer.errors import LapformerError
 from lapformer.evaluation.matching import name_key
 from lapformer.explanation import figures
 from lapformer.explanation.probes import BlockResponse, block_responses, grad_cam
+from lapformer.files import Location
 from lapformer.image import Image, Mask
 from lapformer.inference.segmenter import Prediction, Segmenter, load
 from lapformer.inference.streaming import NetworkInputs
@@ -22,8 +23,6 @@ from lapformer.processing.orientation import Stacking, plane_of
 from lapformer.processing.scores import SliceScores
 from lapformer.processing.slices import Slices
 from lapformer.report.slices import SliceView
-
-Location = str | PathLike[str]
 
 
 def explain(

@@ -1,6 +1,5 @@
 """`export`: one ONNX file that holds the network, its normalisation and its class table."""
 
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ from onnx import helper, numpy_helper
 from lapformer import files
 from lapformer.errors import LapformerError
 from lapformer.exporting.graph import weightless_graph
+from lapformer.files import Location
 from lapformer.inference.onnx_runtime import OnnxRuntime
 from lapformer.inference.torch_runtime import TorchRuntime
 from lapformer.model_folder import METADATA_KEY, Model, open_model
@@ -17,7 +17,7 @@ from lapformer.model_folder import METADATA_KEY, Model, open_model
 TOLERANCE = 1e-3  # of the largest logit
 
 
-def export(model: str | PathLike[str], out: str | PathLike[str], overwrite: bool = False) -> float:
+def export(model: Location, out: Location, overwrite: bool = False) -> float:
     """Write `out`, once it is shown to match the model. Returns the largest error in a logit."""
     out, source = Path(out), open_model(model)
     if out.suffix.lower() != ".onnx":

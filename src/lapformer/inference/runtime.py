@@ -10,8 +10,7 @@ from lapformer.hardware import cpu_has_bf16, may_have_gpu
 from lapformer.model_folder import Model
 
 # Below this many pixels × parameters, importing torch costs more than bf16 or a GPU gives back.
-WORTH_TORCH_ON_GPU = 2e13
-WORTH_TORCH_ON_CPU = 2e13
+WORTH_TORCH = 2e13
 
 
 class Runtime(Protocol):
@@ -43,10 +42,9 @@ class Runtimes:
     def _choose(self, work: float) -> Literal["onnx", "torch"]:
         if self.model.graph is None or self.device in ("cuda", "mps") or self.precision == "bf16":
             return "torch"
-        if self.device == "auto" and work > WORTH_TORCH_ON_GPU and may_have_gpu():
-            return "torch"
+        gpu = self.device == "auto" and may_have_gpu()
         bf16 = self.precision == "auto" and cpu_has_bf16()
-        return "torch" if bf16 and work > WORTH_TORCH_ON_CPU else "onnx"
+        return "torch" if (gpu or bf16) and work > WORTH_TORCH else "onnx"
 
     def _start(self, kind: str) -> Runtime:
         if kind == "onnx":

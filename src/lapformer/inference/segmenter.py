@@ -14,6 +14,7 @@ import numpy as np
 from lapformer import io
 from lapformer.config import Device, Precision
 from lapformer.errors import LapformerError
+from lapformer.files import Location
 from lapformer.image import Image, Mask
 from lapformer.inference.arrays import image_from_array
 from lapformer.inference.familiarity import doubts
@@ -157,7 +158,7 @@ class Segmenter:
 
 
 def load(
-    model: str | PathLike[str] | Sequence[str | PathLike[str]],
+    model: Location | Sequence[Location],
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> Segmenter:

@@ -1,6 +1,5 @@
 """One run for each fold, and one table over all of them."""
 
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +7,16 @@ from lapformer.data.layouts import find_dataset
 from lapformer.errors import LapformerError
 from lapformer.evaluation.results import CaseScores, Evaluation
 from lapformer.evaluation.scoring import summarise
+from lapformer.files import Location
 from lapformer.parallel import rank_and_world
 from lapformer.training.run_folder import Run
 from lapformer.training.verb import resolve_settings, train
 
 
 def cross_validate(
-    data: str | PathLike[str],
-    out: str | PathLike[str],
-    config: str | PathLike[str] | None = None,
+    data: Location,
+    out: Location,
+    config: Location | None = None,
     **given: Any,
 ) -> Evaluation:
     """Train `out`/fold0, fold1, …, each with the whole budget, and score every case once.

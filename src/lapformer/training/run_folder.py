@@ -41,7 +41,7 @@ class Run:
         self.folder = Path(folder)
         self.model = self.folder / IN_RUN
         self.curves = self.folder / "curves.csv"
-        self.own_cache = self.folder / "cache"
+        self.own_cache = self.folder / ".lapformer-cache"
         self._settings = self.folder / "settings.toml"
         self._plan = self.folder / "plan.json"
         self._checkpoint = self.folder / "checkpoint.safetensors"
@@ -79,8 +79,7 @@ class Run:
             raise LapformerError(f"{self._plan} is damaged: {error}.") from error
 
     def check_is_ours(self) -> None:
-        ours = self._plan.exists() or (self.folder / ".lock").exists()
-        if self.folder.is_file() or not (ours or next(self.folder.glob("[!.]*"), None) is None):
+        if self.folder.is_file() or (any(self.folder.glob("[!.]*")) and not self._plan.exists()):
             raise LapformerError(f"{self.folder} exists and is not a run. Choose another --out.")
 
     def check_settings(self, settings: Settings) -> None:

@@ -14,6 +14,7 @@ from lapformer.data.cache import Cache, build_cache
 from lapformer.data.labelled import LabelledData, open_labelled
 from lapformer.errors import LapformerError
 from lapformer.exporting.graph import weightless_graph
+from lapformer.files import Location
 from lapformer.hardware import choose_device
 from lapformer.inference.segmenter import Segmenter
 from lapformer.model_folder import Model, open_model
@@ -30,9 +31,9 @@ log = logging.getLogger(__name__)
 
 
 def train(
-    data: str | PathLike[str],
-    out: str | PathLike[str],
-    config: str | PathLike[str] | None = None,
+    data: Location,
+    out: Location,
+    config: Location | None = None,
     *,
     started: float | None = None,
     **given: Any,
@@ -81,9 +82,7 @@ def train(
     return run
 
 
-def resolve_settings(
-    run: Run, config: str | PathLike[str] | None, given: dict[str, Any]
-) -> Settings:
+def resolve_settings(run: Run, config: Location | None, given: dict[str, Any]) -> Settings:
     values = read_settings(Path(config)) if config else {}
     given = {k: str(Path(v)) if isinstance(v, PathLike) else v for k, v in given.items()}
     given = {name: value for name, value in given.items() if value is not None}

@@ -1,0 +1,1 @@
+"""Many inputs to many masks, with a table of volumes and, on request, a review page."""

@@ -1,0 +1,70 @@
+"""The models inside the package, and the demo."""
+
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+from dicom_series import write_ct_series
+from helpers import dice
+
+import lapformer
+from lapformer.cli import main
+from lapformer.data.presets import SYNAPSE_CLASSES
+from lapformer.model_folder import READY_MODELS, ready_models
+
+
+def test_they_are_small_and_have_cards():
+    assert ready_models() == ["abdomen-ct", "skin-lesion"]
+    for name in ready_models():
+        assert sum(path.stat().st_size for path in (READY_MODELS / name).iterdir()) < 8e6
+        assert "research" in (READY_MODELS / name / "README.md").read_text()
+    assert lapformer.load("abdomen-ct").classes == SYNAPSE_CLASSES
+
+
+@pytest.mark.parametrize("size", [(150, 200), (1100, 800)])
+def test_skin_lesion_outlines_a_dark_spot(size):
+    rows, columns = np.mgrid[: size[0], : size[1]] / min(size)
+    spot = np.hypot(rows - 0.5, columns - 0.55) < 0.25
+    photo = np.where(spot[..., None], (110.0, 70, 50), (220.0, 175, 155))
+    photo = cv2.GaussianBlur(photo, (0, 0), min(size) / 100).astype(np.uint8)
+    assert dice(lapformer.load("skin-lesion").predict(photo).array == 255, spot) > 0.85
+
+
+def test_a_scan_as_a_clinical_dicom_series_gives_the_mask_of_its_nifti(shared, tmp_path):
+    image = lapformer.read_image(shared / "data/synapse/img/img0008.nii.gz")
+    small = image.array[0].astype(np.float32)
+    hu = np.full((512, 512, small.shape[2]), -1000, np.int16)
+    for index in range(small.shape[2]):
+        plane = cv2.resize(small[:, :, index], (448, 448))
+        plane[plane < -124.9], plane[plane > 274.9] = -1000, 1200
+        hu[32:-32, 32:-32, index] = plane.round()
+    to_small = np.diag([256 / 448, 256 / 448, 1, 1])
+    to_small[:2, 3] = (0.5 - 32) * 256 / 448 - 0.5
+    write_ct_series(tmp_path, hu, image.geometry.affine @ to_small)
+
+    segmenter = lapformer.load("abdomen-ct")
+    expected, from_dicom = segmenter.predict(image).array, segmenter.predict(tmp_path).array
+    nearest = 32 + ((np.arange(256) + 0.5) * 448 / 256).astype(int)
+    back = from_dicom[nearest][:, nearest]
+    assert np.mean([dice(back == i, expected == i) for i in (1, 2, 3, 4, 6, 7, 8, 11)]) > 0.97
+
+
+def test_the_demo(tmp_path, capsys):
+    assert main(["demo", "--out", str(tmp_path), "--minutes", "0.15"]) == 0
+    assert "synthetic" in capsys.readouterr().out
+    assert len(list(tmp_path.glob("predictions/*.nii.gz"))) == 4
+    assert (tmp_path / "scores" / "classes.png").exists()
+    assert main(["demo", "--out", str(tmp_path / "scores")]) == 2
+
+
+def test_help_imports_nothing_heavy():
+    script = (
+        "import sys; from lapformer.cli import main; main(['train', '--help']);"
+        "assert not {'torch', 'numpy'} & set(sys.modules)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert "--minutes" in done.stdout
