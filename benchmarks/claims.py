@@ -20,23 +20,23 @@ ROWS = {
     "effformer": "EffFormer",
     "no-bridge": "Laplacian-Former without bridge",
     "full": "Laplacian-Former",
-    "standard": "Standard transformer",
 }
 NETWORK = {"size": "small", "depths": (1, 1, 1, 1), "convolutions": (0, 0, 0, 0)}
 SEEDS = range(3)
 
 
-def trained(data, out, steps, variant, seed):
+def trained(given, variant, seed):
     run = lapformer.train(
-        data,
-        out / f"{variant}-{seed}",
+        given.data,
+        given.out / f"{variant}-{seed}",
         preset="synapse",
         variant=variant,
-        steps=steps,
+        steps=given.steps,
+        working_size=given.working_size,
         seed=seed,
         fold=seed,
         folds=len(SEEDS),
-        batch_size=12,
+        batch_size=8,
         **NETWORK,
     )
     return run.result["validation"]
@@ -51,15 +51,17 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--steps", type=int, default=1200)
+    parser.add_argument("--working-size", type=int)
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
     given = parser.parse_args()
 
     with ProcessPoolExecutor(given.jobs, multiprocessing.get_context("spawn")) as pool:
         jobs = {
-            (variant, seed): pool.submit(trained, given.data, given.out, given.steps, variant, seed)
+            (variant, seed): pool.submit(trained, given, variant, seed)
             for seed in SEEDS
             for variant in ROWS
         }
+        jobs["standard", 0] = pool.submit(trained, given, "standard", 0)  # for the spectra
         results = {key: job.result() for key, job in jobs.items()}
 
     print(

@@ -58,7 +58,7 @@ def uses_bf16(device: "torch.device", precision: Precision) -> bool:
 @cache
 def keep_freed_memory() -> None:
     """Have glibc reuse freed blocks. By default it hands each large tensor back to the kernel,
-    and faulting the pages in again can cost as much as the arithmetic."""
+    and faulting the pages in again is paid at every step."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         libc = ctypes.CDLL(None)

@@ -123,7 +123,9 @@ def test_the_papers_recipe_on_transunets_files(tmp_path):
     assert plan.info.classes[1] == "aorta" and plan.info.architecture.in_channels == 3
     assert cache.read(np.array([[0]]), np.array([0]))[0].mean() == pytest.approx(0.5, abs=0.05)
     run = lapformer.train(tmp_path / "data", tmp_path / "run", **given)
-    lapformer.predict(test.parent, run, tmp_path / "out")
+    only = run.folder / "test_images.txt"
+    outcome = lapformer.predict(tmp_path / "data", run, tmp_path / "out", only=only)
+    assert list(outcome.masks) == ["case0001"]
     assert len(lapformer.evaluate(tmp_path / "out", test.parent, "synapse").classes) == 8
 
 

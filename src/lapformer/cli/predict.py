@@ -11,6 +11,7 @@ def run(
     *,
     model: list[str],
     out: Path,
+    only: Path | None = None,
     format: Literal["dicom-seg"] | None = None,
     report: bool = False,
     probabilities: bool = False,
@@ -28,6 +29,7 @@ def run(
         inputs: Files, DICOM folders, or folders of either.
         model: A run, a model folder, an ONNX file, abdomen-ct or skin-lesion. Repeat to average.
         out: A folder; or, for one input, a file name.
+        only: A text file that names the inputs to take, such as a run's test_images.txt.
         format: Write DICOM SEG, for DICOM inputs.
         report: Also write a page for reviewing the masks.
         probabilities: Also write each class's probability.

@@ -45,7 +45,9 @@ def grad_cam(network: LaplacianFormer, image: Tensor, number: int) -> np.ndarray
     (gradient,) = torch.autograd.grad(logits[:, number][region].mean(), stages[-1])
     # A LayerNorm follows, so gradient · features is zero on the class itself. Measuring the
     # features from their mean only shifts the map, and puts its zero at the background.
-    heat = (_varying(stages[-1].detach()) * gradient.mean(dim=(1, 2), keepdim=True)).sum(dim=3).relu()
+    heat = (
+        (_varying(stages[-1].detach()) * gradient.mean(dim=(1, 2), keepdim=True)).sum(dim=3).relu()
+    )
     return nn.functional.interpolate(heat[None], image.shape[2:], mode="bilinear")[0, 0].numpy()
 
 

@@ -46,7 +46,11 @@ def explain(
     out, names = Path(out), [model] if isinstance(model, str | PathLike) else list(model)
     if len(names) > 2:
         raise LapformerError("explain takes one model, or two to compare.")
-    segmenters = {str(Path(name)): load(name, "cpu", "float32") for name in names}
+    distinct = len({Path(name).name for name in names}) == len(names)
+    segmenters = {
+        (distinct and Path(name).name) or str(Path(name)): load(name, "cpu", "float32")
+        for name in names
+    }
     segmenter = next(iter(segmenters.values()))
     network, source = segmenter.network, as_source(Path(input))
     image = io.read_image(source)

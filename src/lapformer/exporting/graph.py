@@ -39,7 +39,7 @@ def weightless_graph(info: ModelInfo) -> bytes:
     free = {0: "batch", 2: "rows", 3: "columns"}
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        # The tracing exporter takes a second or two; the one built on torch.export, a minute.
+        # Tracing takes a second or two, little enough for the end of every run.
         torch.onnx.export(
             _Windowed(network).eval(),
             (example, torch.tensor([[0.0, 1.0]] * channels)),

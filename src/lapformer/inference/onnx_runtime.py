@@ -18,7 +18,7 @@ class OnnxRuntime:
     def __init__(self, model: Model) -> None:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        # One thread for each slice beats several on one: nothing waits, and resampling overlaps.
+        # Each worker thread runs its own slice, so resampling overlaps with the network.
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
         # A model folder's graph names its weights but does not hold them.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lapformer import io
-from lapformer.errors import LapformerError
+from lapformer.errors import LapformerError, listing
 from lapformer.io.source import split_suffix
 
 
@@ -32,6 +32,18 @@ def without_outputs(
     if not out.is_dir() or any(path.resolve().is_relative_to(out) for path in inputs):
         return list(sources)
     return [source for source in sources if not source.paths[0].resolve().is_relative_to(out)]
+
+
+def listed_in(file: Path, sources: Sequence[io.Source]) -> list[io.Source]:
+    """The sources that a text file names, one to a line, with or without the suffix."""
+    try:
+        lines = file.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeError as error:
+        raise LapformerError(f"{file} is not UTF-8 text.") from error
+    names = {split_suffix(Path(line.strip()))[0] for line in lines if line.strip()}
+    if missing := sorted(names - {source.name for source in sources}):
+        raise LapformerError(f"{file} names images that are not in the input: {listing(missing)}.")
+    return [source for source in sources if source.name in names]
 
 
 def make_job(

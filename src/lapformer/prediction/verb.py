@@ -17,7 +17,14 @@ from lapformer.image import Image
 from lapformer.inference.segmenter import Prediction, Segmenter, load
 from lapformer.io.source import split_suffix
 from lapformer.parallel import cores, ordered_map, rank_and_world
-from lapformer.prediction.jobs import Job, check_outputs, make_job, names_a_file, without_outputs
+from lapformer.prediction.jobs import (
+    Job,
+    check_outputs,
+    listed_in,
+    make_job,
+    names_a_file,
+    without_outputs,
+)
 from lapformer.prediction.volumes import VolumeTable
 
 log = logging.getLogger(__name__)
@@ -39,6 +46,7 @@ def predict(
     model: Location | Sequence[Location],
     out: Location,
     *,
+    only: Location | None = None,
     format: Format = None,
     report: bool = False,
     probabilities: bool = False,
@@ -55,7 +63,7 @@ def predict(
     paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | PathLike) else inputs)]
     segmenter = load(model, device, precision)
     maps = ["probabilities"] * probabilities + ["uncertainty"] * uncertainty
-    jobs, errors = _find_jobs(paths, out, segmenter, format, maps, options)
+    jobs, errors = _find_jobs(paths, only, out, segmenter, format, maps, options)
 
     rank, world = rank_and_world()
     mine, shard = jobs[rank::world], f"-rank{rank}" if world > 1 else ""
@@ -101,6 +109,7 @@ def predict(
 
 def _find_jobs(
     paths: Sequence[Path],
+    only: Location | None,
     out: Path,
     segmenter: Segmenter,
     format: Format,
@@ -111,6 +120,8 @@ def _find_jobs(
     for message in found.skipped:
         log.warning(message)
     sources, errors = without_outputs(found.sources, paths, out), list(found.errors)
+    if only:
+        sources = listed_in(Path(only), sources)
     if not sources:
         nothing = f"There is no scan or picture in {', '.join(map(str, paths))}."
         raise LapformerError(errors[0] if errors else nothing)

@@ -101,7 +101,7 @@ def _with_channels(stack: np.ndarray, preprocessing: Preprocessing) -> np.ndarra
 
 def _window(values: np.ndarray, stored: Window | None, image: Image) -> Window:
     if stored == BYTE_WINDOW and image.array.dtype == np.uint16 and not image.geometry.is_volume:
-        return 0.0, 65535.0
+        return (0.0, 65535.0) if image.array.max() > 255 else BYTE_WINDOW
     may_be_windowed = image.geometry.affine is None and image.array.dtype.kind == "f"
     if stored and not may_be_windowed:
         return stored

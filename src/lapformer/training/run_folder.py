@@ -111,8 +111,10 @@ class Run:
         except Timeout as error:
             raise LapformerError(f"Another process is training in {self.folder}.") from error
 
-    def begin(self, settings: Settings, plan: Plan) -> None:
+    def begin(self, settings: Settings, plan: Plan, data: LabelledData) -> None:
         files.write_text(self._plan, plan.model_dump_json(indent=2) + "\n")
+        if names := [image.name for case in data.split.test for image in case.images]:
+            files.write_text(self.folder / "test_images.txt", "\n".join(names) + "\n")
         files.write_text(self._settings, tomli_w.dumps(settings.model_dump(exclude_none=True)))
 
     def save_checkpoint(self, state: dict[str, Tensor], position: Position) -> None:

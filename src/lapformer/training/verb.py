@@ -112,7 +112,7 @@ def _prepare(
             cache = build_cache(data, run.plan.info, folder)
         else:
             plan, cache = make_plan(data, settings, device, folder, source, teacher)
-            run.begin(settings, plan)
+            run.begin(settings, plan, data)
         for title, text in (run.plan.describe(settings) | {"Device": str(device)}).items():
             log.info("%-13s %s", title, text)
     wait_for_all()
