@@ -28,16 +28,14 @@ def main():
     for label, colour in (("lapformer", PALETTE[6]), ("DynUNet", PALETTE[5])):
         rows = [row for row in ROW.findall(page) if ("DynUNet" in row[0]) == (label == "DynUNet")]
         minutes, standard, synapse = ([float(row[i]) for row in rows] for i in (1, 2, 3))
-        axes.plot(minutes, synapse, "o-", color=colour, label=f"{label}, synapse rules")
-        axes.plot(
-            minutes, standard, "o--", color=colour, mfc="white", label=f"{label}, standard rules"
-        )
+        axes.plot(minutes, synapse, "o-", color=colour, label=f"{label}, synapse")
+        axes.plot(minutes, standard, "o--", color=colour, mfc="white", label=f"{label}, standard")
     axes.set(xscale="log", xlabel="minutes of training on a CPU", ylabel="mean Dice, 8 organs (%)")
     axes.set_xticks([5, 10, 20, 40], ["5", "10", "20", "40"])
     axes.minorticks_off()
     axes.set_title(
-        "Points: measured on the 256-pixel copy.\nDotted: published, on the original 512-pixel data, "
-        "after long training on GPUs.",
+        "Points: measured on the 256-pixel copy.\n"
+        "Dotted: published, on the original 512-pixel data, after long training on GPUs.",
         loc="left",
         size=9,
     )

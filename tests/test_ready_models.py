@@ -12,6 +12,8 @@ from helpers import dice
 import lapformer
 from lapformer.cli import main
 from lapformer.data.presets import SYNAPSE_CLASSES
+from lapformer.image import Geometry
+from lapformer.io import align
 from lapformer.model_folder import READY_MODELS, ready_models
 
 
@@ -24,16 +26,20 @@ def test_they_are_small_and_have_cards():
 
 
 @pytest.mark.parametrize("size", [(150, 200), (1100, 800)])
-def test_skin_lesion_outlines_a_dark_spot(size):
+def test_skin_lesion_outlines_a_dark_spot_and_looks_at_it(size, tmp_path):
     rows, columns = np.mgrid[: size[0], : size[1]] / min(size)
     spot = np.hypot(rows - 0.5, columns - 0.55) < 0.25
     photo = np.where(spot[..., None], (110.0, 70, 50), (220.0, 175, 155))
     photo = cv2.GaussianBlur(photo, (0, 0), min(size) / 100).astype(np.uint8)
     assert dice(lapformer.load("skin-lesion").predict(photo).array == 255, spot) > 0.85
+    cv2.imwrite(tmp_path / "photo.png", photo[..., ::-1])
+    lapformer.explain(tmp_path / "photo.png", "skin-lesion", tmp_path)
+    (heat,) = np.load(tmp_path / "gradcam.npz").values()
+    assert heat.reshape(size)[spot].mean() > 3 * heat.reshape(size)[~spot].mean()
 
 
 def test_a_scan_as_a_clinical_dicom_series_gives_the_mask_of_its_nifti(shared, tmp_path):
-    image = lapformer.read_image(shared / "data/synapse/img/img0008.nii.gz")
+    image = lapformer.read_image(shared / "data/synapse/img/img0001.nii.gz")
     small = image.array[0].astype(np.float32)
     hu = np.full((512, 512, small.shape[2]), -1000, np.int16)
     for index in range(small.shape[2]):
@@ -45,7 +51,11 @@ def test_a_scan_as_a_clinical_dicom_series_gives_the_mask_of_its_nifti(shared, t
     write_ct_series(tmp_path, hu, image.geometry.affine @ to_small)
 
     segmenter = lapformer.load("abdomen-ct")
-    expected, from_dicom = segmenter.predict(image).array, segmenter.predict(tmp_path).array
+    expected, grid = (
+        segmenter.predict(image).array,
+        Geometry(hu.shape, image.geometry.affine @ to_small),
+    )
+    from_dicom = align(segmenter.predict(tmp_path), grid, ("DICOM", "NIfTI")).array
     nearest = 32 + ((np.arange(256) + 0.5) * 448 / 256).astype(int)
     back = from_dicom[nearest][:, nearest]
     assert np.mean([dice(back == i, expected == i) for i in (1, 2, 3, 4, 6, 7, 8, 11)]) > 0.97

@@ -6,7 +6,7 @@ import nibabel
 import numpy as np
 import pytest
 from dicom_series import PATIENT_ID, write_ct_series
-from helpers import contents, dice, start
+from helpers import contents, start
 
 import lapformer
 from lapformer import LapformerError
@@ -107,7 +107,8 @@ def test_explain(run, scan, phantoms, tmp_path):
     numbers = lapformer.explain(scan, [run, run.model], tmp_path, "striped", truth=truth)
     heat, mask = nibabel.load(tmp_path / "gradcam.nii.gz"), lapformer.load(run).predict(scan).array
     assert np.array_equal(heat.affine, nibabel.load(scan).affine)
-    assert dice(heat.get_fdata().reshape(mask.shape) > 0.3, mask == 2) > 0.5
+    peaks = heat.get_fdata().reshape(mask.shape).max(axis=(0, 1))
+    assert peaks.max() == 1 and not peaks[~(mask == 2).any(axis=(0, 1))].any()
     assert numbers["slice"] == (mask == 2).sum(axis=(0, 1)).argmax()
     assert len(numbers["models"]) == 2
     assert {path.stem for path in tmp_path.glob("*.png")} == {"gradcam", "spectra", "bands"}
