@@ -34,7 +34,7 @@ def test_skin_lesion_outlines_a_dark_spot_and_looks_at_it(size, tmp_path):
     assert dice(lapformer.load("skin-lesion").predict(photo).array == 255, spot) > 0.85
     cv2.imwrite(tmp_path / "photo.png", photo[..., ::-1])
     lapformer.explain(tmp_path / "photo.png", "skin-lesion", tmp_path)
-    (heat,) = np.load(tmp_path / "gradcam.npz").values()
+    heat = np.load(tmp_path / "gradcam.npz")["map"]
     assert heat.reshape(size)[spot].mean() > 3 * heat.reshape(size)[~spot].mean()
 
 
