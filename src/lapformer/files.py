@@ -15,6 +15,11 @@ Location = str | os.PathLike[str]
 SCRATCH_PREFIX = ".partial-"
 
 
+def locations(given: Location | Sequence[Location]) -> list[Location]:
+    """One location or several, as a list."""
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path of the same name; what is written there replaces `path` on success.

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from lapformer.errors import LapformerError
 from lapformer.evaluation.matching import name_key
 from lapformer.explanation import figures
 from lapformer.explanation.probes import BlockResponse, block_responses, grad_cam
-from lapformer.files import Location
+from lapformer.files import Location, locations
 from lapformer.image import Image, Mask
 from lapformer.inference.segmenter import Prediction, Segmenter, load
 from lapformer.inference.streaming import NetworkInputs
@@ -43,7 +42,7 @@ def explain(
         truth: A mask to show beside the prediction.
         truth_id: The class's id in it, if that is not the model's and the mask has no names.
     """
-    out, names = Path(out), [model] if isinstance(model, str | PathLike) else list(model)
+    out, names = Path(out), locations(model)
     if len(names) > 2:
         raise LapformerError("explain takes one model, or two to compare.")
     distinct = len({Path(name).name for name in names}) == len(names)

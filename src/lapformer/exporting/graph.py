@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from lapformer.config.model import ModelInfo
 from lapformer.nn.network import LaplacianFormer
-from lapformer.processing.slices import STRIDE
+from lapformer.processing.slices import padded_size
 
 OPSET = 20
 _PREFIX = "network."
@@ -35,7 +35,7 @@ def weightless_graph(info: ModelInfo) -> bytes:
         for weight in weights.values():
             weight.add_(1e-3 * torch.rand_like(weight))
     channels = info.architecture.in_channels
-    example = torch.zeros(1, channels, *(side + -side % STRIDE for side in info.preprocessing.size))
+    example = torch.zeros(1, channels, *padded_size(info.preprocessing.size))
     free = {0: "batch", 2: "rows", 3: "columns"}
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():

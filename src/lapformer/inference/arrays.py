@@ -7,6 +7,7 @@ import numpy as np
 from lapformer.config.model import Preprocessing
 from lapformer.errors import LapformerError
 from lapformer.image import Geometry, Image
+from lapformer.processing.orientation import directions
 
 
 def image_from_array(
@@ -28,8 +29,8 @@ def image_from_array(
         if len(spacing_mm) != 3:
             raise LapformerError("spacing_mm needs three numbers: slices, rows, columns.")
         affine = np.diag([0.0, 0.0, 0.0, 1.0])
-        for axis, (letter, step) in enumerate(zip(trained.axes, spacing_mm, strict=True)):
-            affine["RASLPI".index(letter) % 3, axis] = step if letter in "RAS" else -step
+        world, signs = directions(trained.axes)
+        affine[world, range(3)] = np.multiply(signs, spacing_mm)
     if affine is not None:
         affine = np.asarray(affine, float)
         if affine.shape != (4, 4) or not abs(np.linalg.det(affine)) > 0:

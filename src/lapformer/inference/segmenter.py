@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -14,7 +13,7 @@ import numpy as np
 from lapformer import io
 from lapformer.config import Device, Precision
 from lapformer.errors import LapformerError
-from lapformer.files import Location
+from lapformer.files import Location, locations
 from lapformer.image import Image, Mask
 from lapformer.inference.arrays import image_from_array
 from lapformer.inference.familiarity import doubts
@@ -163,8 +162,7 @@ def load(
     precision: Precision = "auto",
 ) -> Segmenter:
     """Open a model folder, a run, an ONNX file or a ready model; or a list of them, to average."""
-    names = [model] if isinstance(model, str | PathLike) else model
-    return Segmenter([open_model(name) for name in names], device, precision)
+    return Segmenter([open_model(name) for name in locations(model)], device, precision)
 
 
 def _expected_dice(overlap: np.ndarray) -> float:

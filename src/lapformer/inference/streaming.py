@@ -11,7 +11,7 @@ from lapformer.config.model import ModelInfo
 from lapformer.inference.runtime import Runtimes
 from lapformer.parallel import ordered_map
 from lapformer.processing.scores import along_slices
-from lapformer.processing.slices import STRIDE, Slices, neighbours_of
+from lapformer.processing.slices import Slices, neighbours_of, padded_size
 
 _FLIPS = ((2,), (3,), (2, 3))
 
@@ -21,7 +21,7 @@ class NetworkInputs:
 
     def __init__(self, slices: Slices) -> None:
         self.slices = slices
-        self.size = [side + -side % STRIDE for side in slices.size]
+        self.size = padded_size(slices.size)
         self.content = tuple(
             slice((padded - side) // 2, (padded - side) // 2 + side)
             for padded, side in zip(self.size, slices.size, strict=True)

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from os import PathLike
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +11,7 @@ from lapformer import io
 from lapformer.config import Device, Precision
 from lapformer.data.pairing import group_channels
 from lapformer.errors import LapformerError
-from lapformer.files import Location
+from lapformer.files import Location, locations
 from lapformer.image import Image
 from lapformer.inference.segmenter import Prediction, Segmenter, load
 from lapformer.io.source import split_suffix
@@ -60,7 +59,7 @@ def predict(
 ) -> Outcome:
     """Segment files and folders. One that fails is listed in the outcome, and stops no other."""
     out, options = Path(out), io.ReadOptions(trust_grid, allow_gaps, series)
-    paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | PathLike) else inputs)]
+    paths = [Path(path) for path in locations(inputs)]
     segmenter = load(model, device, precision)
     maps = ["probabilities"] * probabilities + ["uncertainty"] * uncertainty
     jobs, errors = _find_jobs(paths, only, out, segmenter, format, maps, options)

@@ -37,8 +37,7 @@ class Stacking:
             return cls((0, 1, 2))
         cosines = geometry.affine[:3, :3] / geometry.spacing_mm
         letters = next((axes for name, axes in PLANES.items() if name == plane), plane)
-        world = ["RASLPI".index(letter) % 3 for letter in letters]
-        signs = [1 if letter in "RAS" else -1 for letter in letters]
+        world, signs = directions(letters)
         axes = max(permutations(range(3)), key=lambda axes: np.abs(cosines[world, axes]).sum())
         flipped = np.flatnonzero(cosines[world, axes] * signs < 0)
         return cls(axes, tuple(flipped.tolist()), tuple(geometry.spacing_mm[a] for a in axes))
@@ -56,6 +55,12 @@ class Stacking:
             return stack[..., 0, :, :]
         unflipped = np.flip(stack, tuple(axis - 3 for axis in self.flipped))
         return np.moveaxis(unflipped, [-3, -2, -1], [axis - 3 for axis in self.axes])
+
+
+def directions(letters: str) -> tuple[list[int], list[int]]:
+    """The RAS axis that each letter names, and whether it runs with it (1) or against it (−1)."""
+    world = ["RASLPI".index(letter) % 3 for letter in letters]
+    return world, [1 if letter in "RAS" else -1 for letter in letters]
 
 
 def plane_of(axes: str) -> Plane:

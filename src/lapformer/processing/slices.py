@@ -82,6 +82,11 @@ class Slices:
         return np.minimum(values, 1, out=values)
 
 
+def padded_size(size: tuple[int, int]) -> list[int]:
+    """The next size that the network's stride divides."""
+    return [side + -side % STRIDE for side in size]
+
+
 def neighbours_of(index: int, offsets: tuple[int, ...], step: float, count: int) -> np.ndarray:
     """The working slices that make up one input. Past the scan's ends, the last one repeats."""
     distances = np.sign(offsets) * np.floor(np.abs(offsets) * step + 0.5)
