@@ -9,7 +9,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from lapformer.report.overlays import save_figure
-from lapformer.report.slices import PALETTE
+from lapformer.report.rendering import PALETTE
 
 DOCS = Path(__file__).parents[1] / "docs"
 ROW = re.compile(r"^\| ([^|]+) \| (\d+) \| ([\d.]+) \([^|]+\| [\d.]+ \| ([\d.]+) \|", re.M)

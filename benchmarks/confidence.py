@@ -11,8 +11,8 @@ from scipy.stats import spearmanr
 
 import lapformer
 from lapformer.data.pairing import pair
-from lapformer.evaluation.scoring import score_case
 from lapformer.io import find_sources
+from lapformer.scoring.scorer import score_case
 
 BINS = 10
 

@@ -16,8 +16,8 @@ from scipy import ndimage
 import lapformer
 from lapformer.data.pairing import pair
 from lapformer.io import find_sources
-from lapformer.metrics.overlap import confusions
-from lapformer.processing.orientation import Stacking
+from lapformer.io.orientation import Stacking
+from lapformer.scoring.overlap import confusions
 
 LARGE_ORGANS = ("spleen", "right kidney", "left kidney", "liver")
 

@@ -90,8 +90,8 @@ def _monai(arrays: list[np.ndarray], file: Any) -> Callable[[], list]:
 
 
 def _lapformer(arrays: list[np.ndarray], file: Any, protocol: str) -> Callable[[], list]:
-    from lapformer.evaluation.scoring import score_case
-    from lapformer.image import Geometry, Mask
+    from lapformer.io.image import Geometry, Mask
+    from lapformer.scoring.scorer import score_case
 
     masks = [Mask(array, Geometry(SHAPE, file.affine)) for array in arrays]
     classes = {i: str(i) for i in ORGANS}

@@ -71,10 +71,10 @@ def authors_step(checkout, device, batch_size):
 
 def our_step(data, cache_folder, given, peer=False):
     """The product's own step: sampling, reading, augmentation, loss, optimiser and averaging."""
-    from lapformer.config.training import Settings
     from lapformer.data.labelled import open_labelled
     from lapformer.hardware import choose_device
     from lapformer.training.plan import make_plan
+    from lapformer.training.settings import Settings
     from lapformer.training.stepper import Stepper
 
     if peer:

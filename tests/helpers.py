@@ -6,7 +6,7 @@ import sys
 import numpy as np
 from PIL import Image as Picture
 
-from lapformer.model_folder import open_model
+from lapformer.model.store import open_model
 
 TINY = {
     "widths": (8, 16, 16, 16),

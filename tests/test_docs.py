@@ -13,9 +13,10 @@ import pytest
 from helpers import TINY, write_photos
 
 import lapformer
+from lapformer.api import cross_validate as cross_validation
+from lapformer.api import train as verb
 from lapformer.cli import application, main
-from lapformer.config.training import Settings
-from lapformer.training import cross_validation, verb
+from lapformer.training.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("src/**/*.md"))]

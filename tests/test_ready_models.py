@@ -12,9 +12,9 @@ from helpers import dice
 import lapformer
 from lapformer.cli import main
 from lapformer.data.presets import SYNAPSE_CLASSES
-from lapformer.image import Geometry
 from lapformer.io import align
-from lapformer.model_folder import READY_MODELS, ready_models
+from lapformer.io.image import Geometry
+from lapformer.model.store import READY_MODELS, ready_models
 
 
 def test_they_are_small_and_have_cards():

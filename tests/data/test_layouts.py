@@ -10,8 +10,8 @@ from lapformer.data.layouts import find_dataset
 from lapformer.data.loading import load_case
 from lapformer.data.pairing import group_channels, pair
 from lapformer.errors import LapformerError
-from lapformer.image import Mask
 from lapformer.io import Source, read_image, write_mask
+from lapformer.io.image import Mask
 
 
 def touch(root, *names):

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lapformer.checking import check
+from lapformer.api.check import check
 from lapformer.cli import main
 from lapformer.data.dataset import Case, Dataset
 from lapformer.data.layouts import find_dataset
@@ -21,8 +21,8 @@ from lapformer.data.loading import load_case
 from lapformer.data.splits import split_cases
 from lapformer.data.survey import survey
 from lapformer.errors import LapformerError
-from lapformer.image import Geometry, Mask
 from lapformer.io import write_mask
+from lapformer.io.image import Geometry, Mask
 
 IDS = np.zeros((20, 16, 6), np.uint8)
 IDS[2:8, 3:9, 1:4], IDS[12:16, 3:9, 2:] = 1, 4

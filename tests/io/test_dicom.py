@@ -13,7 +13,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lapformer.errors import LapformerError
-from lapformer.image import Geometry, Mask
 from lapformer.io import (
     ReadOptions,
     align,
@@ -24,6 +23,7 @@ from lapformer.io import (
     read_mask,
     write_mask,
 )
+from lapformer.io.image import Geometry, Mask
 
 HU = np.random.default_rng(0).integers(-256, 500, (12, 10, 6)).astype(np.int16) * 4
 AFFINE = np.array([[-0.8, 0, 0, 30], [0, -1.1, 0, -20], [0, 0, 2.5, 7], [0, 0, 0, 1]])

@@ -13,7 +13,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lapformer.errors import LapformerError
-from lapformer.image import Geometry, Mask
 from lapformer.io import (
     ReadOptions,
     align,
@@ -26,6 +25,7 @@ from lapformer.io import (
     write_map,
     write_mask,
 )
+from lapformer.io.image import Geometry, Mask
 
 IDS = np.random.default_rng(0).integers(0, 4, (7, 9, 5)).astype(np.uint8)
 AFFINE = np.array([[-0.7890625, 0, 0, 30], [0, 0.7890625, 0, -20], [0, 0, 2.5, 7], [0, 0, 0, 1]])

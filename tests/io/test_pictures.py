@@ -13,8 +13,8 @@ from scipy import ndimage
 
 from lapformer.data.survey import mask_coding
 from lapformer.errors import LapformerError
-from lapformer.image import Geometry, Mask
 from lapformer.io import find_sources, mask_suffix, read_image, read_mask, write_mask
+from lapformer.io.image import Geometry, Mask
 
 ROWS, COLUMNS = np.indices((66, 103))
 DISC = np.hypot(ROWS - 30, COLUMNS - 35) < 20

@@ -6,9 +6,9 @@ import pydicom
 import pytest
 
 from lapformer.errors import LapformerError
-from lapformer.image import Mask
 from lapformer.io import ReadOptions, align, find_sources, read_image, read_mask, write_mask
 from lapformer.io.alignment import onto_grid
+from lapformer.io.image import Mask
 
 CT2 = "pydicom/dicomdirtests/77654033/CT2"
 REFUSED = {

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lapformer import LaplacianFormer
-from lapformer.config.model import ModelInfo, Preprocessing
-from lapformer.exporting.graph import weightless_graph
-from lapformer.inference.onnx_runtime import OnnxRuntime
-from lapformer.inference.torch_runtime import TorchRuntime
-from lapformer.model_folder import Model, open_model
+from lapformer.model.onnx_graph import weightless_graph
+from lapformer.model.runtimes.onnx import OnnxRuntime
+from lapformer.model.runtimes.torch import TorchRuntime
+from lapformer.model.spec import ModelSpec, Preprocessing
+from lapformer.model.store import Model, open_model
 
 NARROW = {"widths": (8, 16, 24, 32), "depths": (1, 1, 1, 1)}
 DESIGNS = {
@@ -56,10 +56,10 @@ def test_saved_and_traced_networks_give_the_same_logits(network, tmp_path):
     trained = Preprocessing(
         windows=(None, None), modalities=("MR", "MR"), volumes=True, size=(64, 64)
     )
-    info = ModelInfo(
+    spec = ModelSpec(
         architecture=network.architecture, preprocessing=trained, classes={1: "a", 2: "b"}
     )
-    Model(info, Model.of(info, network).weights, weightless_graph(info)).save(tmp_path)
+    Model(spec, Model.of(spec, network).weights, weightless_graph(spec)).save(tmp_path)
     model = open_model(tmp_path)
     slices = np.random.default_rng(0).random((3, 2, 45, 83), np.float32)
     with torch.no_grad():

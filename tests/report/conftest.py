@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lapformer.image import Geometry, Image, Mask
+from lapformer.io.image import Geometry, Image, Mask
 
 
 @pytest.fixture

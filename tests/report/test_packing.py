@@ -4,7 +4,7 @@ from base64 import b64decode
 
 import numpy as np
 
-from lapformer.image import Geometry, Image, Mask
+from lapformer.io.image import Geometry, Image, Mask
 from lapformer.report import packing
 
 

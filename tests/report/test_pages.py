@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL.ImageColor import getrgb
 
-from lapformer.evaluation.scoring import score_case, summarise
+from lapformer.report.rendering import PALETTE
 from lapformer.report.review import ReviewWriter
 from lapformer.report.run_page import best_and_worst, draw_curves, write_run_page
-from lapformer.report.slices import PALETTE
+from lapformer.scoring.scorer import score_case, summarise
 
 HOSTILE = "</script><img src=x onerror=alert(1)>{{7*7}}\"'"
 CLASSES = {1: "liver", 2: HOSTILE}

@@ -5,9 +5,9 @@ import PIL.Image
 import pytest
 from PIL.ImageColor import getrgb
 
-from lapformer.image import Geometry, Image, Mask
+from lapformer.io.image import Geometry, Image, Mask
 from lapformer.report.overlays import class_sheet, contact_sheet, outline_sheet
-from lapformer.report.slices import (
+from lapformer.report.rendering import (
     PALETTE,
     PREDICTION_COLOUR,
     TRUTH_COLOUR,

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from lapformer import LapformerError, LaplacianFormer
-from lapformer.config.training import Settings
 from lapformer.training.augmentation import Augmenter, draw_fast, draw_paper, pack
 from lapformer.training.losses import dice_and_cross_entropy
 from lapformer.training.optimisers import Optimisers, orthogonalise
+from lapformer.training.settings import Settings
 
 
 @given(st.integers(0, 99))

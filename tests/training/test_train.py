@@ -12,11 +12,11 @@ from PIL import Image as Picture
 import lapformer
 from lapformer import LapformerError
 from lapformer.cli import main
-from lapformer.config.training import Settings
 from lapformer.data.labelled import open_labelled
 from lapformer.hardware import choose_device
-from lapformer.model_folder import open_model
+from lapformer.model.store import open_model
 from lapformer.training.plan import make_plan
+from lapformer.training.settings import Settings
 
 BRIEF = TINY | {"steps": 3}
 
@@ -32,7 +32,7 @@ def test_a_run_leaves_its_model_settings_curves_and_page(run):
     assert not run.own_cache.exists()
     assert run.result["validation"]["mean"]["dice"] > 0.6
     assert tomllib.loads((run.folder / "settings.toml").read_text())["steps"] == 250
-    assert run.plan.info.preprocessing.modalities == ("CT",)
+    assert run.plan.spec.preprocessing.modalities == ("CT",)
 
 
 def test_curves_go_to_tensorboard(run):
@@ -73,12 +73,12 @@ def test_photos_keep_their_ids_and_sides(tmp_path):
 
 def test_thin_classes_get_a_finer_grid_than_thick_ones(tmp_path):
     data = write_photos(tmp_path / "data", size=(300, 400))
-    thin = planned(data, tmp_path / "cache")[0].info.preprocessing.size
+    thin = planned(data, tmp_path / "cache")[0].spec.preprocessing.size
     for path in (data / "masks").iterdir():
         Picture.fromarray(np.pad(np.full((200, 200), 255, np.uint8), ((50, 50), (100, 100)))).save(
             path
         )
-    assert thin == (300, 400) and planned(data, tmp_path / "cache")[0].info.preprocessing.size < (
+    assert thin == (300, 400) and planned(data, tmp_path / "cache")[0].spec.preprocessing.size < (
         100,
         130,
     )
@@ -87,7 +87,7 @@ def test_thin_classes_get_a_finer_grid_than_thick_ones(tmp_path):
 def test_only_central_classes_in_photos_are_mirrored(phantoms, tmp_path):
     assert not planned(phantoms, tmp_path / "cache")[0].mirror
     plan, _ = planned(write_photos(tmp_path / "data"), tmp_path / "cache")
-    assert plan.mirror and plan.info.mirror and plan.info.classes == {255: "foreground"}
+    assert plan.mirror and plan.spec.mirror and plan.spec.classes == {255: "foreground"}
 
 
 def test_several_channels_and_an_ignore_label_in_nnunets_layout(phantoms, tmp_path):
@@ -101,9 +101,9 @@ def test_several_channels_and_an_ignore_label_in_nnunets_layout(phantoms, tmp_pa
     description = {"channel_names": {"0": "CT", "1": "T2"}, "labels": labels}
     (data / "dataset.json").write_text(json.dumps(description | {"file_ending": ".nii.gz"}))
     run = lapformer.train(data, tmp_path / "run", **BRIEF)
-    info = run.plan.info
-    assert info.classes == {1: "a", 2: "b"}
-    assert info.preprocessing.windows[0] and info.preprocessing.windows[1] is None
+    spec = run.plan.spec
+    assert spec.classes == {1: "a", 2: "b"}
+    assert spec.preprocessing.windows[0] and spec.preprocessing.windows[1] is None
     assert len(lapformer.predict(data / "imagesTr", run, tmp_path / "out").masks) == 8
 
 
@@ -120,7 +120,7 @@ def test_the_papers_recipe_on_transunets_files(tmp_path):
         file["image"], file["label"] = rng.random((3, 36, 36), np.float32), np.stack([label] * 3)
     given = BRIEF | {"preset": "synapse", "recipe": "paper", "working_size": 32}
     plan, cache = planned(tmp_path / "data", tmp_path / "cache", **given)
-    assert plan.info.classes[1] == "aorta" and plan.info.architecture.in_channels == 3
+    assert plan.spec.classes[1] == "aorta" and plan.spec.architecture.in_channels == 3
     assert cache.read(np.array([[0]]), np.array([0]))[0].mean() == pytest.approx(0.5, abs=0.05)
     run = lapformer.train(tmp_path / "data", tmp_path / "run", **given)
     only = run.folder / "test_images.txt"
@@ -183,7 +183,7 @@ def test_fine_tuning_with_other_classes_and_channels(run, tmp_path):
     given = {"steps": 1, "learning_rate": 1e-9, "from_model": run, "device": "cpu"}
     tuned = lapformer.train(write_photos(tmp_path / "data"), tmp_path / "run", **given)
     before, after = open_model(run), open_model(tuned)
-    assert (after.info.architecture.in_channels, after.info.architecture.classes) == (3, 2)
+    assert (after.spec.architecture.in_channels, after.spec.architecture.classes) == (3, 2)
     name = "encoder.2.embedding.conv.weight"
     np.testing.assert_allclose(after.weights[name], before.weights[name], atol=1e-6)
 

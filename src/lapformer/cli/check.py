@@ -21,7 +21,7 @@ def run(
         allow_gaps: Accept DICOM series with missing slices or uneven steps.
         series: Read only the DICOM series with this number, UID or description.
     """
-    from lapformer.checking import check
+    from lapformer.api.check import check
     from lapformer.errors import LapformerError
     from lapformer.io import ReadOptions
 

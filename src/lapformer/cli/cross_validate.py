@@ -13,6 +13,6 @@ def run(data: Path, /, *, out: Path, config: Path | None = None, flags: Flags = 
         out: The folder for the runs fold0, fold1, … and the table.
         config: A TOML file of settings. Flags override it.
     """
-    from lapformer.training.cross_validation import cross_validate
+    from lapformer.api.cross_validate import cross_validate
 
     print(cross_validate(data, out, config, **vars(flags)).table())

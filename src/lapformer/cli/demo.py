@@ -10,7 +10,7 @@ def run(*, out: Path = Path("lapformer-demo"), minutes: float = 1.0) -> None:
         out: The folder for everything that the demo makes.
         minutes: The time for training.
     """
-    from lapformer.demonstration.verb import demo
+    from lapformer.api.demo import demo
 
     print(demo(out, minutes).table())
     print("\nThese scores are on synthetic data.")

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
-    from lapformer.evaluation import Comparison, Evaluation
+    from lapformer.scoring.comparison import Comparison
+    from lapformer.scoring.results import Evaluation
 
 
 @Parameter(name="*")
@@ -65,6 +66,6 @@ def run(
         images: The images to draw on, if they are not beside the truth.
         pictures: With --out, also write overlays and the review page.
     """
-    from lapformer.evaluation import evaluate
+    from lapformer.api.evaluate import evaluate
 
     scoring.show(evaluate(predicted, truth, images=images, pictures=pictures, **scoring.keywords()))

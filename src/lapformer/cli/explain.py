@@ -28,7 +28,7 @@ def run(
         truth: A mask to show beside the prediction.
         truth_id: The class's id in that mask, if it is not the model's.
     """
-    from lapformer.explanation.verb import explain
+    from lapformer.api.explain import explain
 
     numbers = explain(input, model, out, class_name, slice, truth, truth_id)
     print(f"Explained {numbers['class']} on slice {numbers['slice']}. Figures: {out}")

@@ -11,7 +11,7 @@ def run(model: str, /, *, out: Path, overwrite: bool = False) -> None:
         out: The file to write, FILE.onnx.
         overwrite: Replace it if it exists.
     """
-    from lapformer.exporting.verb import export
+    from lapformer.api.export import export
 
     difference = export(model, out, overwrite)
     print(f"Wrote {out}. Its logits are within {difference:.1e} of the model's.")

@@ -23,7 +23,7 @@ def run(
         classes: Names for classes 1, 2, …, with commas between. Default: Synapse's eight.
         photos: It was trained on colour photos, and not on windowed CT.
     """
-    from lapformer.importing import import_checkpoint
+    from lapformer.api.import_checkpoint import import_checkpoint
 
     names = [name.strip() for name in classes.split(",")] if classes else None
     print(f"Model: {import_checkpoint(checkpoint, out, pyramid_levels, slice_axes, names, photos)}")

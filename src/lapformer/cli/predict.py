@@ -42,7 +42,7 @@ def run(
         precision: auto is bf16 where the hardware is faster at it.
     """
     options = dict(locals())
-    from lapformer.prediction.verb import predict
+    from lapformer.api.predict import predict
 
     outcome = predict(**options)
     for message in outcome.errors:

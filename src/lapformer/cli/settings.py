@@ -5,10 +5,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Group, Parameter
 
-from lapformer.config.network import Design
-from lapformer.config.training import Job, Machine, Reading, Recipe, Settings
+from lapformer.data.options import DataOptions
+from lapformer.nn.architecture import Design
+from lapformer.training.settings import Goal, Grid, Machine, Recipe, Settings
 
-_SECTIONS = {Job: "Run", Reading: "Data", Design: "Network", Recipe: "Recipe", Machine: "Machine"}
+_SECTIONS = {
+    Goal: "Run",
+    DataOptions: "Data",
+    Grid: "Working grid",
+    Design: "Network",
+    Recipe: "Recipe",
+    Machine: "Machine",
+}
 _SPECIAL: dict[str, dict[str, Any]] = {
     "from_model": {"name": "--from"},
     "classes": {"consume_multiple": True},

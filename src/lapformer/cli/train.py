@@ -15,9 +15,9 @@ def run(data: Path, /, *, out: Path, config: Path | None = None, flags: Flags = 
         config: A TOML file of settings. Flags override it.
     """
     started = time.monotonic()
+    from lapformer.api.train import train
     from lapformer.parallel import rank_and_world
     from lapformer.report.score_tables import score_tables
-    from lapformer.training.verb import train
 
     finished = train(data, out, config, started=started, **vars(flags))
     if rank_and_world()[0] == 0:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from lapformer.image import Modality
 from lapformer.io import Source
+from lapformer.io.image import Modality
 
 SplitName = Literal["train", "val", "test"]
 

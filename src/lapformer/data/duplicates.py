@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import cv2
 import numpy as np
 
-from lapformer.image import Image
-from lapformer.processing.orientation import Stacking
+from lapformer.io.image import Image
+from lapformer.io.orientation import Stacking
 
 _SIDE = 32
 _SAME_PICTURE = 0.9  # correlation of the thumbnails' detail

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from lapformer.image import Geometry, Image, Mask, Modality
+from lapformer.io.image import Geometry, Image, Mask, Modality
 from lapformer.io.stored import count_ids, slabs
 
 _VOLUME_SAMPLE = 1000

@@ -4,16 +4,17 @@ import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lapformer.config.training import Settings
 from lapformer.data import presets
 from lapformer.data.dataset import Case, Dataset
 from lapformer.data.layouts import find_dataset
 from lapformer.data.loading import load_case
+from lapformer.data.options import DataOptions
 from lapformer.data.splits import Split, split_cases
 from lapformer.data.survey import Survey, survey
 from lapformer.errors import LapformerError, listing
-from lapformer.image import Image, Mask
 from lapformer.io import ReadOptions
+from lapformer.io.image import Image, Mask
+from lapformer.labels import Labels
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,10 @@ class LabelledData:
     classes: dict[int, str]
     options: ReadOptions
 
+    @property
+    def labels(self) -> Labels:
+        return Labels(self.classes, ignore=self.dataset.ignore_label)
+
     def load(self, case: Case) -> tuple[Image, Mask]:
         return load_case(case, self.survey.coding, self.options)
 
@@ -43,7 +48,7 @@ class LabelledData:
         }
 
 
-def open_labelled(path: Path, settings: Settings) -> LabelledData:
+def open_labelled(path: Path, settings: DataOptions) -> LabelledData:
     """Run the checks of `lapformer check`, and stop on what would make the labels wrong."""
     options = ReadOptions(settings.trust_grid, settings.allow_gaps, settings.series)
     dataset = find_dataset(path, options)
@@ -62,7 +67,7 @@ def open_labelled(path: Path, settings: Settings) -> LabelledData:
     return LabelledData(dataset, found, split, _classes(found, split, settings), options)
 
 
-def _classes(found: Survey, split: Split, settings: Settings) -> dict[int, str]:
+def _classes(found: Survey, split: Split, settings: DataOptions) -> dict[int, str]:
     seen = {i for case in (*split.train, *split.val) for i in found.facts[case.name].class_voxels}
     ids = [class_id for class_id in found.class_ids if class_id in seen]
     if not any(i in found.facts[case.name].class_voxels for case in split.train for i in ids):

@@ -1,8 +1,8 @@
 """Reading one case."""
 
 from lapformer.data.dataset import Case
-from lapformer.image import Image, Mask
 from lapformer.io import MaskCoding, ReadOptions, align, read_channels, read_mask
+from lapformer.io.image import Image, Mask
 from lapformer.io.source import DEFAULTS
 
 

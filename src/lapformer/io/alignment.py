@@ -7,8 +7,8 @@ from itertools import permutations
 import numpy as np
 
 from lapformer.errors import LapformerError
-from lapformer.image import Geometry, Mask
 from lapformer.io.guards import shape_text
+from lapformer.io.image import Geometry, Mask
 from lapformer.io.source import DEFAULTS, ReadOptions
 from lapformer.io.stored import header_of
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lapformer.errors import LapformerError
-from lapformer.image import Mask
+from lapformer.io.image import Mask
 from lapformer.io.stored import StoredMask, count_ids, slabs
 
 MAX_CLASS_ID = 2**16 - 1

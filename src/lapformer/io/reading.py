@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from lapformer.errors import LapformerError
-from lapformer.image import Geometry, Image, Mask
 from lapformer.io.alignment import onto_grid
 from lapformer.io.coding import MaskCoding, decide_coding, examine
 from lapformer.io.discovery import as_source
 from lapformer.io.guards import decoding
+from lapformer.io.image import Geometry, Image, Mask
 from lapformer.io.source import DEFAULTS, ReadOptions, Source, format_module
 from lapformer.io.stored import StoredMask
 

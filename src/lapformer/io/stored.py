@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lapformer.image import Geometry
+from lapformer.io.image import Geometry
 from lapformer.io.source import Source
 
 NAMES_KEY = "lapformer_class_names"

@@ -6,9 +6,9 @@ import numpy as np
 
 from lapformer.errors import LapformerError
 from lapformer.files import atomic
-from lapformer.image import Geometry, Mask
 from lapformer.io.alignment import spread_slices
 from lapformer.io.guards import decoding
+from lapformer.io.image import Geometry, Mask
 from lapformer.io.source import FORMAT_OF_SUFFIX, Source, format_module, split_suffix
 from lapformer.io.stored import header_of
 

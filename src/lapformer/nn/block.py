@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from lapformer.config.network import Architecture
+from lapformer.nn.architecture import Architecture
 from lapformer.nn.attention import EfficientAttention, FrequencyAttention, SoftmaxAttention
 from lapformer.nn.layers import FeedForward, ResidualConvolution, Shortcut
 

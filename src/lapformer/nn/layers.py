@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lapformer.config.network import kronecker_side
+from lapformer.nn.architecture import kronecker_side
 
 
 def channels_first(x: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from lapformer.config.network import SIZES, Architecture, Size
+from lapformer.nn.architecture import SIZES, Architecture, Size
 from lapformer.nn.block import stage_blocks
 from lapformer.nn.bridge import Bridge
 from lapformer.nn.heads import DetailHead, ExpandHead
@@ -45,7 +45,7 @@ class LaplacianFormer(nn.Module):
         in_channels: Channels of the input.
         classes: Classes, background included.
         size: A named design.
-        **settings: Changes to it; any field of `lapformer.config.network.Architecture`.
+        **settings: Changes to it; any field of `lapformer.nn.architecture.Architecture`.
 
     >>> network = LaplacianFormer(in_channels=1, classes=3)
     >>> network(torch.zeros(2, 1, 50, 35)).shape

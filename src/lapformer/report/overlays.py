@@ -10,8 +10,14 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Patch
 
 from lapformer.files import atomic
-from lapformer.image import Image, Mask
-from lapformer.report.slices import PREDICTION_COLOUR, TRUTH_COLOUR, SliceView, class_colours, fill
+from lapformer.io.image import Image, Mask
+from lapformer.report.rendering import (
+    PREDICTION_COLOUR,
+    TRUTH_COLOUR,
+    SliceView,
+    class_colours,
+    fill,
+)
 from lapformer.report.tables import printable
 
 Tile = tuple[str, np.ndarray, str]  # title, RGB picture, the patient's sides

@@ -13,9 +13,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from lapformer.image import Image, Mask
-from lapformer.processing.orientation import Stacking
-from lapformer.report.slices import (
+from lapformer.io.image import Image, Mask
+from lapformer.io.orientation import Stacking
+from lapformer.report.rendering import (
     SIDES,
     display_slice,
     display_window,

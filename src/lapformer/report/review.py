@@ -8,18 +8,18 @@ from typing import Any, Protocol
 import numpy as np
 
 from lapformer.files import write_text
-from lapformer.image import Image, Mask
-from lapformer.metrics.overlap import foreground_box
+from lapformer.io.image import Image, Mask
 from lapformer.report.packing import pack_case
-from lapformer.report.slices import PREDICTION_COLOUR, TRUTH_COLOUR, class_colours
+from lapformer.report.rendering import PREDICTION_COLOUR, TRUTH_COLOUR, class_colours
 from lapformer.report.tables import Table
 from lapformer.report.templating import write_page
+from lapformer.scoring.overlap import foreground_box
 
 ASSETS = "report_files"
 
 
 class Scored(Protocol):
-    """What the page needs of `lapformer.evaluation.scoring.CaseScores`."""
+    """What the page needs of `lapformer.scoring.scorer.CaseScores`."""
 
     @property
     def distance_unit(self) -> str: ...

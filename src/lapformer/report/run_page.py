@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from lapformer.image import Image, Mask
+from lapformer.io.image import Image, Mask
 from lapformer.report.overlays import save_figure
 from lapformer.report.packing import jpeg
+from lapformer.report.rendering import PALETTE, SliceView, class_colours, fill, only_classes
 from lapformer.report.score_tables import score_tables
-from lapformer.report.slices import PALETTE, SliceView, class_colours, fill, only_classes
 from lapformer.report.tables import format_score
 from lapformer.report.templating import write_page
 

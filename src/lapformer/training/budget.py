@@ -23,13 +23,13 @@ class Budget:
         self.first_step = position.step + SLOW_FIRST_STEPS
         self.paced_from = self.latest = self.seconds()
 
-        trained = plan.info.preprocessing
+        trained = plan.spec.preprocessing
         shapes = [data.survey.facts[case.name].geometry.shape for case in data.split.val]
         self.fixed_seconds = FINISHING_SECONDS + sum(
             SECONDS_PER_CASE + SECONDS_PER_VOXEL * math.prod(shape) for shape in shapes
         )
         slices = sum(min(shape) if trained.volumes else 1 for shape in shapes)
-        pixels = slices * math.prod(trained.size) * (4 if plan.info.mirror else 1)
+        pixels = slices * math.prod(trained.size) * (4 if plan.spec.mirror else 1)
         self.validation_steps = PREDICTION_COST * pixels / (plan.batch_size * math.prod(plan.patch))
 
     def seconds(self) -> float:

@@ -3,19 +3,19 @@
 import torch
 from torch import Tensor
 
-from lapformer.config.model import ModelInfo
-from lapformer.model_folder import Model
+from lapformer.model.spec import ModelSpec
+from lapformer.model.store import Model
 from lapformer.nn.network import LaplacianFormer
 
 
-def inherit_weights(network: LaplacianFormer, info: ModelInfo, source: Model) -> None:
+def inherit_weights(network: LaplacianFormer, spec: ModelSpec, source: Model) -> None:
     state, inherited = network.state_dict(), source.network().state_dict()
     first = "stem.0.conv.weight" if network.stem else "encoder.0.embedding.conv.weight"
-    inherited[first] = torch.einsum("oihw,ij->ojhw", inherited[first], _inputs(source.info, info))
+    inherited[first] = torch.einsum("oihw,ij->ojhw", inherited[first], _inputs(source.spec, spec))
 
     # Classes that share a name keep their rows; new ones start afresh.
-    before = ["", *(name.casefold() for name in source.info.classes.values())]
-    now = ["", *(name.casefold() for name in info.classes.values())]
+    before = ["", *(name.casefold() for name in source.spec.classes.values())]
+    now = ["", *(name.casefold() for name in spec.classes.values())]
     for name in ("head.classifier.weight", "head.classifier.bias"):
         old = inherited[name].unflatten(0, (-1, len(before)))
         new = state[name].unflatten(0, (-1, len(now))).clone()
@@ -26,7 +26,7 @@ def inherit_weights(network: LaplacianFormer, info: ModelInfo, source: Model) ->
     network.load_state_dict(inherited)
 
 
-def _inputs(before: ModelInfo, now: ModelInfo) -> Tensor:
+def _inputs(before: ModelSpec, now: ModelSpec) -> Tensor:
     """(old, new): each old input as a mix of new ones, by nearest slice and same channel."""
     old, new = before.preprocessing, now.preprocessing
     distances = (torch.tensor(old.neighbours)[:, None] - torch.tensor(new.neighbours)).abs()

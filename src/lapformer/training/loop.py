@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext
 import torch
 
 from lapformer.errors import Interrupted, LapformerError
-from lapformer.model_folder import Model
+from lapformer.model.store import Model
 from lapformer.parallel import rank_and_world
 from lapformer.training.budget import Budget
 from lapformer.training.distributed import largest_over_ranks
@@ -52,7 +52,7 @@ def fit(
                 weights = stepper.model_weights()
                 _check_finite(sum(float(w.sum()) for w in weights.values()), position.step)
                 if writes:
-                    Model(stepper.plan.info, weights).save(run.model)
+                    Model(stepper.plan.spec, weights).save(run.model)
                     run.save_checkpoint(stepper.state(), position)
                 due = budget.seconds() + checkpoint_seconds
             if stop:

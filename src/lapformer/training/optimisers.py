@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from lapformer.config.training import Settings
+from lapformer.training.settings import Settings
 
 WARM_UP_STEPS = 30
 DECAY_SHARE = 0.7

@@ -7,21 +7,22 @@ from typing import Literal
 import numpy as np
 import psutil
 import torch
+from pydantic import AliasChoices, Field
 
 from lapformer import __version__
 from lapformer.config import Config
-from lapformer.config.model import Cleaning, ModelInfo, Preprocessing
-from lapformer.config.network import Architecture, Design
-from lapformer.config.training import PAPER_EPOCHS, Settings
-from lapformer.data.cache import Cache, build_cache
 from lapformer.data.labelled import LabelledData
-from lapformer.data.preprocessing import derive_preprocessing
 from lapformer.errors import LapformerError
 from lapformer.hardware import uses_bf16
-from lapformer.model_folder import Model
+from lapformer.io.orientation import plane_of
+from lapformer.model.postprocess import choose_cleaning
+from lapformer.model.spec import Cleaning, ModelSpec, Preprocessing
+from lapformer.model.store import Model
+from lapformer.nn.architecture import Architecture, Design
 from lapformer.parallel import rank_and_world
-from lapformer.processing.cleaning import choose_cleaning
-from lapformer.processing.orientation import plane_of
+from lapformer.training.cache import Cache, build_cache
+from lapformer.training.preprocessing import derive_preprocessing
+from lapformer.training.settings import PAPER_EPOCHS, Settings
 
 WORKING_SIDE = {"small": 192, "base": 256, "paper": 224}
 PATCH_SHARE, MIN_PATCH_SIDE = 0.78, 128
@@ -31,7 +32,7 @@ CPU_ACTIVATION_BYTES = 1 << 30  # more only overflows the caches, and is slower
 
 class Plan(Config):
     format_version: Literal[1] = 1
-    info: ModelInfo
+    spec: ModelSpec = Field(validation_alias=AliasChoices("spec", "info"))
     cases: dict[str, str]
     """Each case's split and content, to notice changed data by."""
     steps: int | None
@@ -44,7 +45,7 @@ class Plan(Config):
     bf16: bool
 
     def describe(self, settings: Settings) -> dict[str, str]:
-        trained, network = self.info.preprocessing, self.info.architecture
+        trained, network = self.spec.preprocessing, self.spec.architecture
         splits = [value.split(":")[0] for value in self.cases.values()]
         windows = dict.fromkeys(
             f"{modality if modality != 'other' else 'values'}, "
@@ -61,7 +62,7 @@ class Plan(Config):
             )
         return {
             "Cases": f"{splits.count('train')} to train on, {splits.count('val')} to validate",
-            "Classes": ", ".join(f"{id_}={name}" for id_, name in self.info.classes.items()),
+            "Classes": ", ".join(f"{id_}={name}" for id_, name in self.spec.classes.items()),
             "Channels": f"{len(trained.windows)}: {'; '.join(windows)}",
             "Working grid": grid,
             "Network": f"{settings.size} ({network.variant}), widths {network.widths}",
@@ -81,13 +82,13 @@ def make_plan(
     teacher: Model | None = None,
 ) -> tuple[Plan, Cache]:
     """Plan a run, which takes preprocessing its data. `source` is the model to fine-tune."""
-    info = _model_info(data, settings, source, teacher)
-    cache = build_cache(data, info, cache_folder)
+    spec = _model_spec(data, settings, source, teacher)
+    cache = build_cache(data, spec, cache_folder)
     if any(entry.outside for entry in cache.entries) and not teacher:  # labels beyond the body
-        info = info.but(preprocessing=info.preprocessing.but(crop_to_body=False))
-        cache = build_cache(data, info, cache_folder)
+        spec = spec.but(preprocessing=spec.preprocessing.but(crop_to_body=False))
+        cache = build_cache(data, spec, cache_folder)
 
-    trained, is_fast = info.preprocessing, settings.recipe == "fast"
+    trained, is_fast = spec.preprocessing, settings.recipe == "fast"
     patch = settings.patch or _patch(trained, cache, WORKING_SIDE[settings.size or "small"])
     world = rank_and_world()[1]
     affordable = BATCH_PIXELS[device.type] // math.prod(patch)
@@ -104,19 +105,19 @@ def make_plan(
     if mirror is None:
         mirror = is_fast and not trained.volumes and _keeps_to_no_side(cache)
     looks = np.array([entry.appearance for entry in cache.entries])
-    info = info.but(
+    spec = spec.but(
         mirror=mirror and not trained.volumes,
-        cleaning=_cleaning(cache, info) if is_fast else {},
+        cleaning=_cleaning(cache, spec) if is_fast else {},
         appearance=tuple(zip(looks.min(axis=0).tolist(), looks.max(axis=0).tolist(), strict=True)),
     )
     plan = Plan(
-        info=info,
+        spec=spec,
         cases=data.digests(),
         steps=steps,
         minutes=minutes,
         batch_size=batch_size,
         micro_batch=settings.micro_batch
-        or _micro_batch(max(1, batch_size // world), patch, info.architecture, bf16, device),
+        or _micro_batch(max(1, batch_size // world), patch, spec.architecture, bf16, device),
         patch=patch,
         augmentation=_strength(data) if settings.augmentation is None else settings.augmentation,
         mirror=mirror,
@@ -125,21 +126,21 @@ def make_plan(
     return plan, cache
 
 
-def _model_info(
+def _model_spec(
     data: LabelledData, settings: Settings, source: Model | None, teacher: Model | None
-) -> ModelInfo:
+) -> ModelSpec:
     trained = derive_preprocessing(data, settings, WORKING_SIDE[settings.size or "small"])
     if teacher:
-        if list(teacher.info.classes) != list(data.classes):
+        if list(teacher.spec.classes) != list(data.classes):
             raise LapformerError("The teacher's class ids differ from the data's.")
-        if len(teacher.info.preprocessing.windows) != len(trained.windows):
+        if len(teacher.spec.preprocessing.windows) != len(trained.windows):
             raise LapformerError("The teacher takes another number of channels than the data has.")
-        trained = teacher.info.preprocessing
+        trained = teacher.spec.preprocessing
     design = settings.model_dump(include=set(Design.model_fields))
     if source:
-        design = source.info.architecture.model_dump(exclude={"in_channels", "classes"})
+        design = source.spec.architecture.model_dump(exclude={"in_channels", "classes"})
         # Its weights are worth most on images that look as its own did.
-        before, overrides = source.info.preprocessing, (settings.window, settings.spacing_mm)
+        before, overrides = source.spec.preprocessing, (settings.window, settings.spacing_mm)
         alike = before.modalities == trained.modalities and before.axes == trained.axes
         alike &= before.volumes == trained.volumes and before.stretch == trained.stretch
         scale = (before.spacing_mm or 1) / (trained.spacing_mm or 1)
@@ -157,7 +158,7 @@ def _model_info(
         "seed": settings.seed,
         "training_cases": len(data.split.train),
     }
-    return ModelInfo(
+    return ModelSpec(
         architecture=architecture,
         preprocessing=trained,
         classes=data.classes,
@@ -207,11 +208,11 @@ def _keeps_to_no_side(cache: Cache) -> bool:
     return all(np.abs(np.mean(found, axis=0)).max() < 0.06 for found in places.values())
 
 
-def _cleaning(cache: Cache, info: ModelInfo) -> dict[int, Cleaning]:
+def _cleaning(cache: Cache, spec: ModelSpec) -> dict[int, Cleaning]:
     return {
         class_id: choose_cleaning(
             [entry.parts[number] for entry in cache.entries if number in entry.parts],
-            info.preprocessing.volumes,
+            spec.preprocessing.volumes,
         )
-        for number, class_id in enumerate(info.classes, start=1)
+        for number, class_id in enumerate(spec.classes, start=1)
     }

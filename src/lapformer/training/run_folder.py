@@ -15,11 +15,11 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from lapformer import files
-from lapformer.config.training import Machine, Settings, read_settings
 from lapformer.data.labelled import LabelledData
 from lapformer.errors import LapformerError, listing
-from lapformer.model_folder import IN_RUN
+from lapformer.model.store import IN_RUN
 from lapformer.training.plan import Plan
+from lapformer.training.settings import Machine, Settings, read_settings
 
 CURVE_COLUMNS = ("step", "seconds", "loss", "learning_rate")
 
@@ -93,7 +93,7 @@ class Run:
         plan, now = self.plan, data.digests()
         if changed := sorted({name for name, _ in plan.cases.items() ^ now.items()}):
             self._refuse(f"other data; added, removed or changed: {listing(changed)}")
-        if plan.info.classes != data.classes:
+        if plan.spec.classes != data.classes:
             self._refuse("other classes")
 
     def _refuse(self, reason: str) -> None:

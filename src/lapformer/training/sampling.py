@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lapformer.config.training import Settings
-from lapformer.data.cache import Cache
-from lapformer.processing.slices import neighbours_of
+from lapformer.model.preprocess import neighbours_of
 from lapformer.training.augmentation import NOISE_OFFSETS, draw_fast, draw_paper, pack
+from lapformer.training.cache import Cache
 from lapformer.training.plan import Plan
+from lapformer.training.settings import Settings
 
 
 class Batch(NamedTuple):
@@ -39,7 +39,7 @@ class Sampler:
     def _sample(self, serial: int) -> tuple[list[int], np.ndarray]:
         rng = np.random.default_rng([self.settings.seed, serial])
         position, index, focus = self._place(rng, serial)
-        entry, trained = self.cache.entries[position], self.plan.info.preprocessing
+        entry, trained = self.cache.entries[position], self.plan.spec.preprocessing
         size, channels = np.array(entry.size[::-1]), len(trained.windows)
         strength, step = self.plan.augmentation, entry.step
         if self.settings.recipe == "paper":

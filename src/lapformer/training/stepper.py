@@ -6,19 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lapformer.config.training import Settings
-from lapformer.data.cache import Cache
 from lapformer.hardware import keep_freed_memory
-from lapformer.model_folder import Model
+from lapformer.model.store import Model
 from lapformer.nn.network import LaplacianFormer
 from lapformer.parallel import rank_and_world
 from lapformer.training.augmentation import Augmenter
+from lapformer.training.cache import Cache
 from lapformer.training.distributed import replicated
 from lapformer.training.fine_tuning import inherit_weights
 from lapformer.training.losses import Objective
 from lapformer.training.optimisers import Optimisers
 from lapformer.training.plan import Plan
 from lapformer.training.sampling import Sampler
+from lapformer.training.settings import Settings
 
 RESIDENT_SHARE = 0.25  # of a GPU's free memory, for holding the whole data set
 COMPILE_MINUTES, COMPILE_STEPS = 8, 20_000  # shorter runs do not win the compile time back
@@ -41,14 +41,14 @@ class Stepper:
         self.cache, self.plan, self.device = cache, plan, device
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.seed)
-            network = LaplacianFormer.of(plan.info.architecture)
+            network = LaplacianFormer.of(plan.spec.architecture)
             if source:
-                inherit_weights(network, plan.info, source)
+                inherit_weights(network, plan.spec, source)
             self.objective = Objective(network, settings.deep_supervision).to(device).train()
         self.teacher = teacher.network().to(device).requires_grad_(False) if teacher else None
         self.optimisers = Optimisers(self.objective, settings, plan.bf16)
         self.sampler = Sampler(cache, plan, settings)
-        self.augmenter = Augmenter(plan.info.architecture.in_channels, plan.patch, device)
+        self.augmenter = Augmenter(plan.spec.architecture.in_channels, plan.patch, device)
         self.weights = {k: v for k, v in network.state_dict().items() if v.is_floating_point()}
         self.averaged = {name: weight.clone() for name, weight in self.weights.items()}
         self.averages = settings.recipe != "paper"

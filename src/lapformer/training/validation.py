@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-from lapformer.config.training import Settings
 from lapformer.data.dataset import Case
 from lapformer.data.labelled import LabelledData
-from lapformer.evaluation.results import Evaluation
-from lapformer.evaluation.scoring import score_case, summarise
-from lapformer.image import Image, Mask
-from lapformer.inference.segmenter import Segmenter
+from lapformer.io.image import Image, Mask
+from lapformer.model.segmenter import Segmenter
+from lapformer.scoring.results import Evaluation
+from lapformer.scoring.scorer import score_case, summarise
 from lapformer.training.run_folder import Run
+from lapformer.training.settings import Settings
 
 
 def validate(segmenter: Segmenter, data: LabelledData) -> Evaluation | None:
@@ -32,7 +32,7 @@ def write_report(
 
     run_page.draw_curves(run.curves, run.folder / run_page.CURVES_PICTURE)
     results = scores.to_json() if scores else None
-    each = 1 if segmenter.info.preprocessing.volumes else 3
+    each = 1 if segmenter.spec.preprocessing.volumes else 3
     shown = run_page.best_and_worst(results, each) if results else []
     examples = _predicted(segmenter, data, (c for c in data.split.val if c.name in shown))
     run_page.write_run_page(run.folder, run.plan.describe(settings), results, examples)

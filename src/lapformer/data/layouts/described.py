@@ -12,8 +12,8 @@ from lapformer.data.layouts.folders import match_cases, read_folders
 from lapformer.data.layouts.listed import Row, read_listed
 from lapformer.data.pairing import words
 from lapformer.errors import LapformerError
-from lapformer.image import Modality
 from lapformer.io import ReadOptions, Source, find_sources
+from lapformer.io.image import Modality
 
 _MR_WORDS = {"mr", "mri", "t", "flair", "adc", "dwi"}  # T1w and T2 begin with the word `t`
 _SPLIT_OF_LIST: dict[str, SplitName | None] = {

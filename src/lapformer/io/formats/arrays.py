@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from lapformer.errors import LapformerError
-from lapformer.image import Geometry, Image, Mask
 from lapformer.io.guards import check_size
+from lapformer.io.image import Geometry, Image, Mask
 from lapformer.io.source import ReadOptions, Source
 from lapformer.io.stored import NAMES_KEY, StoredMask, compact, decode_names, encode_names
 

@@ -9,9 +9,9 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 from pydicom.uid import JPEGExtended12Bit
 
 from lapformer.errors import LapformerError
-from lapformer.image import Geometry, Image, Modality
 from lapformer.io.formats.dicom_frames import affine_of, origins_of, read_dataset
 from lapformer.io.guards import check_size, decoding
+from lapformer.io.image import Geometry, Image, Modality
 from lapformer.io.source import ReadOptions, Source
 from lapformer.io.stored import Header, StoredMask, compact, rescale
 

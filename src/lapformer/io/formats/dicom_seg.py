@@ -9,7 +9,6 @@ from pydicom.pixels import iter_pixels
 
 from lapformer import __version__
 from lapformer.errors import LapformerError
-from lapformer.image import Geometry, Mask
 from lapformer.io.formats.dicom_frames import (
     affine_of,
     depths_mm,
@@ -21,6 +20,7 @@ from lapformer.io.formats.dicom_frames import (
 )
 from lapformer.io.formats.segments import paint
 from lapformer.io.guards import check_size
+from lapformer.io.image import Geometry, Mask
 from lapformer.io.source import Frame, ReadOptions, Source
 from lapformer.io.stored import Header, StoredMask, count_ids, header_of
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import SimpleITK
 
-from lapformer.image import Geometry, Image, Mask
 from lapformer.io.formats.segments import paint
 from lapformer.io.guards import check_size
+from lapformer.io.image import Geometry, Image, Mask
 from lapformer.io.source import ReadOptions, Source
 from lapformer.io.stored import (
     LPS_TO_RAS,

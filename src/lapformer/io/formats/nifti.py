@@ -9,8 +9,8 @@ from isal import igzip
 from nibabel.nifti1 import Nifti1Extension, Nifti1Header
 from nibabel.nifti2 import Nifti2Header
 
-from lapformer.image import Geometry, Image, Mask
 from lapformer.io.guards import check_size
+from lapformer.io.image import Geometry, Image, Mask
 from lapformer.io.source import ReadOptions, Source
 from lapformer.io.stored import (
     NAMES_KEY,

@@ -8,8 +8,8 @@ import PIL.Image
 from PIL import ImageOps, ImageSequence, PngImagePlugin
 
 from lapformer.errors import LapformerError
-from lapformer.image import Geometry, Image, Mask
 from lapformer.io.guards import MAX_PICTURE_PIXELS, check_size
+from lapformer.io.image import Geometry, Image, Mask
 from lapformer.io.source import ReadOptions, Source
 from lapformer.io.stored import NAMES_KEY, StoredMask, compact, decode_names, encode_names
 

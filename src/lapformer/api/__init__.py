@@ -1,0 +1,1 @@
+"""One file for each verb. These are the functions that `lapformer` exports."""

@@ -1,0 +1,42 @@
+"""One run for each fold, and one table over all of them."""
+
+from pathlib import Path
+from typing import Any
+
+from lapformer.api.train import resolve_settings, train
+from lapformer.data.layouts import find_dataset
+from lapformer.errors import LapformerError
+from lapformer.files import Location
+from lapformer.parallel import rank_and_world
+from lapformer.scoring.results import CaseScores, Evaluation
+from lapformer.scoring.scorer import summarise
+from lapformer.training.run_folder import Run
+
+
+def cross_validate(
+    data: Location,
+    out: Location,
+    config: Location | None = None,
+    **given: Any,
+) -> Evaluation:
+    """Train `out`/fold0, fold1, …, each with the whole budget, and score every case once.
+
+    It takes `train`'s settings, and resumes as `train` does.
+    """
+    out = Path(out)
+    settings = resolve_settings(Run(out / "fold0"), config, given)
+    if settings.fold is not None or settings.no_validation:
+        raise LapformerError("Cross-validation uses every fold; leave out fold and no_validation.")
+    if rank_and_world()[1] > 1:
+        raise LapformerError("Under torchrun, start `train --fold K` once for each fold.")
+    folds = range(len(find_dataset(Path(data)).folds) or settings.folds)
+    runs = [train(data, out / f"fold{fold}", config, **given | {"fold": fold}) for fold in folds]
+    results = [scores for run in runs if (scores := run.result["validation"])]
+    cases = [
+        CaseScores.from_json(case, scores["distance_unit"], scores["tolerance"])
+        for scores in results
+        for case in scores["cases"]
+    ]
+    evaluation = summarise(sorted(cases, key=lambda case: case.name), runs[0].plan.spec.classes)
+    evaluation.save(out / "validation")
+    return evaluation

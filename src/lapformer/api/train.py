@@ -1,0 +1,138 @@
+"""`train`: from a folder of labelled images to a finished run."""
+
+import logging
+import time
+from contextlib import nullcontext
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from lapformer.data.labelled import LabelledData, open_labelled
+from lapformer.errors import LapformerError
+from lapformer.files import Location
+from lapformer.hardware import choose_device
+from lapformer.model.onnx_graph import weightless_graph
+from lapformer.model.segmenter import Segmenter
+from lapformer.model.store import Model, open_model
+from lapformer.parallel import rank_and_world
+from lapformer.training.budget import Budget
+from lapformer.training.cache import Cache, build_cache
+from lapformer.training.distributed import process_group, wait_for_all
+from lapformer.training.loop import fit
+from lapformer.training.plan import Plan, make_plan
+from lapformer.training.run_folder import Position, Run
+from lapformer.training.settings import BUDGETS, Machine, Settings, read_settings
+from lapformer.training.stepper import Stepper
+from lapformer.training.validation import validate, write_report
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    data: Location,
+    out: Location,
+    config: Location | None = None,
+    *,
+    started: float | None = None,
+    **given: Any,
+) -> Run:
+    """Train on the data set at `data`, or continue the run that is in `out`.
+
+    Args:
+        config: A TOML file of settings. Keywords override it.
+        started: The `time.monotonic()` from which minutes count. Default: now.
+        **given: Any field of `lapformer.training.settings.Settings`.
+    """
+    started = started or time.monotonic()
+    run = Run(Path(out))
+    run.check_is_ours()
+    settings = resolve_settings(run, config, given)
+    if run.has_begun:
+        run.check_settings(settings)
+    device = choose_device(settings.device)
+    writes = rank_and_world()[0] == 0
+    source = open_model(settings.from_model) if settings.from_model and not run.has_begun else None
+    teacher = open_model(settings.teacher) if settings.teacher and not run.is_finished else None
+
+    labelled = open_labelled(Path(data), settings)
+    if run.has_begun:
+        run.check_data(labelled)
+    if run.is_finished:
+        log.info("%s is finished already, and is left as it is.", run.folder)
+        return run
+
+    with run.locked() if writes else nullcontext():
+        with process_group(device):
+            plan, cache = _prepare(run, labelled, settings, device, source, teacher)
+            stepper = Stepper(cache, plan, settings, device, source, teacher)
+            position = Position()
+            if run.has_begun:
+                state, position = run.load_checkpoint()
+                stepper.restore(state)
+                log.info("Resuming from step %d.", position.step)
+            budget = Budget(plan, labelled, position, started)
+            fit(stepper, run, budget, position, settings.checkpoint_seconds)
+        if writes:
+            spec = plan.spec.but(provenance=plan.spec.provenance | {"steps": position.step})
+            model = Model(spec, stepper.model_weights(), weightless_graph(spec))
+            del stepper
+            _finish(run, model, labelled, settings, budget)
+    return run
+
+
+def resolve_settings(run: Run, config: Location | None, given: dict[str, Any]) -> Settings:
+    values = read_settings(Path(config)) if config else {}
+    given = {k: str(Path(v)) if isinstance(v, PathLike) else v for k, v in given.items()}
+    given = {name: value for name, value in given.items() if value is not None}
+    if any(budget in given for budget in BUDGETS):
+        values = {name: value for name, value in values.items() if name not in BUDGETS}
+    values |= given
+    if run.has_begun and (size := run.settings.size):  # it may have come from other hardware
+        return Settings.resolve(values, size)
+    wanted = Machine.checked({"device": values.get("device", "auto")}, "Bad setting").device
+    return Settings.resolve(values, "base" if choose_device(wanted).type == "cuda" else "small")
+
+
+def _prepare(
+    run: Run,
+    data: LabelledData,
+    settings: Settings,
+    device: torch.device,
+    source: Model | None,
+    teacher: Model | None,
+) -> tuple[Plan, Cache]:
+    """Rank 0 plans and fills the cache; the other ranks then find both ready."""
+    rank, world = rank_and_world()
+    folder = Path(settings.cache or run.own_cache)
+    cache = None
+    if rank == 0:
+        if run.has_begun:
+            cache = build_cache(data, run.plan.spec, folder)
+        else:
+            plan, cache = make_plan(data, settings, device, folder, source, teacher)
+            run.begin(settings, plan, data)
+        for title, text in (run.plan.describe(settings) | {"Device": str(device)}).items():
+            log.info("%-13s %s", title, text)
+    wait_for_all()
+    plan = run.plan
+    if plan.batch_size % world:
+        raise LapformerError(f"A batch of {plan.batch_size} cannot be shared by {world} processes.")
+    return plan, cache or build_cache(data, plan.spec, folder)
+
+
+def _finish(run: Run, model: Model, data: LabelledData, settings: Settings, budget: Budget) -> None:
+    model.save(run.model)
+    segmenter = Segmenter([model], settings.device, settings.precision)
+    scores = validate(segmenter, data)
+    if scores:
+        scores.save(run.folder / "validation")
+    write_report(run, settings, segmenter, data, scores)
+    run.finish(
+        {
+            "steps": model.spec.provenance["steps"],
+            "seconds": round(budget.seconds(), 1),
+            "validation": scores.to_json() if scores else None,
+        }
+    )

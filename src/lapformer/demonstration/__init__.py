@@ -1,1 +1,0 @@
-"""The demo, and the synthetic scans that it runs on."""

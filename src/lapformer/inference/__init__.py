@@ -1,1 +1,0 @@
-"""The predictor, and the runtimes that it can run a network on."""

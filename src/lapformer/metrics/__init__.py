@@ -1,1 +1,0 @@
-"""Overlap, surface distances and statistics over cases: arrays in, numbers out."""

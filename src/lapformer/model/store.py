@@ -1,0 +1,116 @@
+"""Saving and finding models. A model folder holds JSON and safetensors, and never a pickle."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from lapformer import files
+from lapformer.errors import LapformerError
+from lapformer.files import Location
+from lapformer.model.spec import ModelSpec
+
+if TYPE_CHECKING:
+    from lapformer.nn.network import LaplacianFormer
+
+SPEC, WEIGHTS, GRAPH = "model.json", "weights.safetensors", "graph.onnx"
+IN_RUN = "model"
+METADATA_KEY = "lapformer"
+READY_MODELS = Path(__file__).parents[1] / "models"
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A model in memory.
+
+    Attributes:
+        weights: The network's state. Empty for an exported file, whose graph holds its own.
+        graph: The network as ONNX. With it, prediction needs no torch.
+    """
+
+    spec: ModelSpec
+    weights: dict[str, np.ndarray]
+    graph: bytes | None = None
+
+    @classmethod
+    def of(cls, spec: ModelSpec, network: "LaplacianFormer") -> "Model":
+        state = network.state_dict()
+        return cls(spec, {name: np.array(state[name].cpu().numpy(), order="C") for name in state})
+
+    def network(self) -> "LaplacianFormer":
+        """A new float32 network on the CPU, in evaluation mode."""
+        if not self.weights:
+            raise LapformerError("An ONNX file can only predict. Use the model it was made from.")
+        import torch
+
+        from lapformer.nn.network import LaplacianFormer
+
+        with torch.random.fork_rng(devices=[]):  # leave the caller's random stream alone
+            network = LaplacianFormer.of(self.spec.architecture)
+        try:
+            network.load_state_dict({k: torch.tensor(v) for k, v in self.weights.items()})
+        except RuntimeError as error:
+            raise LapformerError(f"The model's {WEIGHTS} does not fit its {SPEC}.") from error
+        return network.eval()
+
+    def save(self, folder: Path) -> None:
+        files.write_bytes(folder / WEIGHTS, safetensors.numpy.save(self.weights))
+        if self.graph:
+            files.write_bytes(folder / GRAPH, self.graph)
+        files.write_text(folder / SPEC, self.spec.model_dump_json(indent=2) + "\n")
+
+
+def ready_models() -> list[str]:
+    return sorted(spec.parent.name for spec in READY_MODELS.glob(f"*/{SPEC}"))
+
+
+def open_model(name: Location) -> Model:
+    """Open a model folder, a run, an exported ONNX file, or a ready model by its name."""
+    path = Path(name)
+    if path.suffix.lower() == ".onnx" and path.is_file():
+        return _open_exported(path)
+    candidates = [path, path / IN_RUN]
+    if str(name) in ready_models():
+        candidates.append(READY_MODELS / path)
+    folder = next((folder for folder in candidates if (folder / SPEC).is_file()), None)
+    if folder is None:
+        hint = (
+            "Convert a checkpoint of the paper's authors with `lapformer import`."
+            if path.suffix in (".pth", ".pt")
+            else f"Give a run, a model folder, an ONNX file or one of: {', '.join(ready_models())}."
+        )
+        raise LapformerError(f"There is no model at {name}. {hint}")
+    spec = _parse_spec((folder / SPEC).read_bytes(), folder / SPEC)
+    try:
+        weights = safetensors.numpy.load((folder / WEIGHTS).read_bytes())
+    except (OSError, SafetensorError) as error:
+        raise LapformerError(f"Cannot read {folder / WEIGHTS}: {error}") from error
+    return Model(
+        spec, weights, (folder / GRAPH).read_bytes() if (folder / GRAPH).exists() else None
+    )
+
+
+def _open_exported(path: Path) -> Model:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    graph = path.read_bytes()
+    try:
+        metadata = {entry.key: entry.value for entry in onnx.load_from_string(graph).metadata_props}
+        return Model(_parse_spec(metadata[METADATA_KEY], path), {}, graph)
+    except (DecodeError, KeyError) as error:
+        raise LapformerError(f"{path} is not a file written by `lapformer export`.") from error
+
+
+def _parse_spec(text: str | bytes, origin: Path) -> ModelSpec:
+    try:
+        values = dict(json.loads(text))
+    except (ValueError, TypeError) as error:
+        raise LapformerError(f"{origin} is not a model's JSON: {error}.") from error
+    if (version := values.get("format_version")) != 1:
+        raise LapformerError(f"{origin} has format {version}; upgrade lapformer to open it.")
+    return ModelSpec.checked(values, origin)

@@ -1,0 +1,53 @@
+"""The scoring rules: what one class of one case is given under each protocol."""
+
+from lapformer.errors import LapformerError
+from lapformer.scoring.overlap import Confusion
+from lapformer.scoring.surface import SurfaceDistances
+
+Scores = dict[str, float | None]
+
+ISIC_CUT = 0.65  # the 2018 challenge counts a lower Jaccard as zero
+_STANDARD = (
+    *("dice", "jaccard", "hd95", "mean_surface_distance", "surface_dice"),
+    *("sensitivity", "specificity", "accuracy"),
+)
+SCORES: dict[str, tuple[str, ...]] = {
+    "standard": _STANDARD,
+    "synapse": ("dice", "jaccard", "hd95"),
+    "isic": (*_STANDARD, "thresholded_jaccard"),
+}
+
+
+def check_rules(protocol: str, tolerance: float) -> None:
+    if protocol not in SCORES:
+        choices = ", ".join(SCORES)
+        raise LapformerError(f"There is no protocol {protocol!r}. Choose one of {choices}.")
+    if not 0 <= tolerance < float("inf"):
+        raise LapformerError(f"--tolerance-mm must be zero or more, not {tolerance}.")
+
+
+def apply_rules(
+    protocol: str,
+    counts: Confusion,
+    distances: SurfaceDistances | None,
+    diagonal: float,
+    tolerance: float,
+) -> Scores:
+    """Score one class. `distances` is None where either side lacks it."""
+    scores = counts.scores()
+    if protocol == "synapse":
+        if distances:
+            scores["hd95"] = distances.pooled_hd95()
+        else:  # the published tables' script gives an invented organ full marks
+            overlap = float(counts.predicted > 0)
+            scores = {"dice": overlap, "jaccard": overlap, "hd95": 0.0}
+    elif (jaccard := scores["jaccard"]) is None:
+        scores = {}  # rightly absent
+    else:
+        scores |= {
+            "hd95": distances.hd95() if distances else diagonal,
+            "mean_surface_distance": distances.mean() if distances else diagonal,
+            "surface_dice": distances.share_within(tolerance) if distances else 0.0,
+            "thresholded_jaccard": jaccard if jaccard >= ISIC_CUT else 0.0,
+        }
+    return {name: scores.get(name) for name in SCORES[protocol]}

@@ -1,0 +1,110 @@
+"""From masks to scores: the one path behind validation, `evaluate` and `compare`."""
+
+from collections import Counter
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from lapformer.errors import LapformerError
+from lapformer.io.image import Mask
+from lapformer.parallel import cores
+from lapformer.scoring.overlap import confusions, foreground_box
+from lapformer.scoring.protocols import apply_rules, check_rules
+from lapformer.scoring.results import CaseScores, Evaluation
+from lapformer.scoring.surface import SurfaceDistances, surfaces
+
+
+def score_case(
+    name: str,
+    predicted: Mask,
+    truth: Mask,
+    classes: dict[int, str],
+    protocol: str = "standard",
+    tolerance_mm: float = 2.0,
+    ignore_label: int | None = None,
+) -> CaseScores:
+    """Score two masks that share a grid and ids. Ids outside `classes` count as background.
+
+    Voxels whose truth is `ignore_label` count for nothing. Without spacing, distances and the
+    tolerance are in pixels.
+    """
+    check_rules(protocol, tolerance_mm)
+    said, meant, total = predicted.array, truth.array, truth.array.size
+    if said.shape != meant.shape:
+        raise LapformerError(f"{name}: the prediction is {said.shape} and the truth {meant.shape}.")
+    if ignore_label is not None:
+        counted = meant != ignore_label
+        said, meant, total = said * counted, meant * counted, int(np.count_nonzero(counted))
+
+    if protocol == "synapse" or truth.geometry.affine is None:
+        steps, unit = np.eye(meant.ndim), "voxels" if protocol == "synapse" else "pixels"
+    else:
+        steps, unit = truth.geometry.affine[:3, :3].T, "mm"
+    diagonal = float(np.linalg.norm(np.linalg.norm(steps, axis=1) * meant.shape))
+    said, meant, steps = _compact(said, meant, steps)
+
+    counts = confusions(said, meant, classes, total)
+    on_both = [class_id for class_id, count in counts.items() if count.predicted and count.truth]
+    distances = _surface_distances(said, meant, on_both, steps)
+    voxel_ml = truth.geometry.voxel_ml
+    names = _distinct_names(classes)
+    scores = {
+        names[class_id]: apply_rules(
+            protocol, count, distances.get(class_id), diagonal, tolerance_mm
+        )
+        | {
+            "predicted_ml": voxel_ml and voxel_ml * count.predicted,
+            "truth_ml": voxel_ml and voxel_ml * count.truth,
+        }
+        for class_id, count in counts.items()
+    }
+    return CaseScores(name, scores, {names[i]: counts[i] for i in counts}, unit, tolerance_mm)
+
+
+def summarise(
+    cases: Iterable[CaseScores], classes: dict[int, str], protocol: str = "standard"
+) -> Evaluation:
+    """Average scores over cases, then over classes."""
+    cases = list(cases)
+    units = {case.distance_unit: case.name for case in cases}
+    if not cases:
+        raise LapformerError("There is no case to score.")
+    if len(units) > 1:
+        mixed = " and ".join(f"{name} in {unit}" for unit, name in units.items())
+        raise LapformerError(f"Distances cannot be averaged: {mixed}. Score each kind apart.")
+    return Evaluation(cases, _distinct_names(classes), protocol)
+
+
+def _distinct_names(classes: dict[int, str]) -> dict[int, str]:
+    """In id order. Results are keyed by name, so a name used twice gets its id."""
+    uses = Counter(classes.values())
+    return {i: name if uses[name] == 1 else f"{name} ({i})" for i, name in sorted(classes.items())}
+
+
+def _compact(
+    said: np.ndarray, meant: np.ndarray, steps: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Crop to the foreground, with the axes in memory order; no score depends on either.
+
+    An axis of length 1 is dropped: a single slice has an outline, and is not surface all over.
+    """
+    axes = np.argsort(-np.abs(meant.strides), kind="stable")
+    kept = [axis for axis in axes if meant.shape[axis] > 1] or [0]
+    shape = [meant.shape[axis] for axis in kept]
+    said, meant = said.transpose(axes).reshape(shape), meant.transpose(axes).reshape(shape)
+    box = foreground_box(said, meant)
+    return np.ascontiguousarray(said[box]), np.ascontiguousarray(meant[box]), steps[kept]
+
+
+def _surface_distances(
+    said: np.ndarray, meant: np.ndarray, ids: list[int], steps: np.ndarray
+) -> dict[int, SurfaceDistances]:
+    # NumPy and the tree release the GIL, so threads use every core without copying a mask.
+    with ThreadPoolExecutor(min(8, cores())) as pool:
+        ours, theirs = pool.map(surfaces, (said, meant), (ids, ids))
+        jobs = {
+            i: pool.submit(SurfaceDistances.between, ours[i], theirs[i], meant.shape, steps)
+            for i in sorted(ids, key=lambda i: -len(theirs[i]))
+        }
+        return {class_id: job.result() for class_id, job in jobs.items()}

@@ -1,0 +1,152 @@
+"""Training cases, preprocessed once into files that are mapped into memory a slice at a time."""
+
+import hashlib
+import json
+import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from lapformer import __version__, files
+from lapformer.data.dataset import Case
+from lapformer.data.labelled import LabelledData
+from lapformer.io.image import Image, Mask
+from lapformer.model.postprocess import Parts, measure_parts
+from lapformer.model.preprocess import Slices
+from lapformer.model.spec import ModelSpec
+from lapformer.parallel import cores
+
+IGNORED = 255
+LABEL_ZOOM = 2  # labels are kept finer than the images, so that warping does not roughen them
+MAX_POINTS = 400  # labelled voxels remembered for each class of a volume
+MAX_WORKERS = 8
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One case in the cache. Its file holds the float16 working slices, then the uint8 labels.
+
+    Attributes:
+        points: For each class number, some of its voxels as (slice, row, column).
+        outside: The share of labelled voxels that cropping to the body cut off.
+    """
+
+    path: Path
+    count: int
+    size: tuple[int, int]
+    step: float
+    points: dict[int, np.ndarray]
+    parts: dict[int, Parts]
+    appearance: list[float]
+    outside: float
+
+
+class Cache:
+    """All entries as one run of rows, one row for each working slice."""
+
+    def __init__(self, entries: Sequence[Entry], channels: int) -> None:
+        self.entries, self.channels = entries, channels
+        self.starts = np.cumsum([0, *(entry.count for entry in entries)])
+        self.rows = int(self.starts[-1])
+        self.canvas: list[int] = np.max([entry.size for entry in entries], axis=0).tolist()
+        self.bytes = self.rows * math.prod(self.canvas) * (2 * channels + LABEL_ZOOM**2)
+
+    def locate(self, row: int) -> tuple[int, int]:
+        """The entry's position, and the slice within it."""
+        position = int(np.searchsorted(self.starts, row, side="right")) - 1
+        return position, int(row - self.starts[position])
+
+    def read(self, image_rows: np.ndarray, label_rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(B, n) and (B,) rows -> (B, n × channels, *canvas) images and (B, 1, *finer) labels."""
+        images = np.zeros((*image_rows.shape, self.channels, *self.canvas), np.float16)
+        finer = [LABEL_ZOOM * side for side in self.canvas]
+        labels = np.zeros((len(label_rows), 1, *finer), np.uint8)
+        for member, row in enumerate(label_rows):
+            position, index = self.locate(row)
+            entry = self.entries[position]
+            # Mapped anew each time, so that the pages do not stay in this process's memory.
+            planes, drawn = _split(np.memmap(entry.path, mode="r"), entry.count, entry.size)
+            rows, columns = entry.size
+            images[member, ..., :rows, :columns] = planes[image_rows[member] - row + index]
+            labels[member, 0, : LABEL_ZOOM * rows, : LABEL_ZOOM * columns] = drawn[index]
+        return images.reshape(len(images), -1, *self.canvas), labels
+
+
+def build_cache(data: LabelledData, spec: ModelSpec, folder: Path) -> Cache:
+    """Entries are named by a hash of the case's content and the settings, so none goes stale."""
+    ignored = data.dataset.ignore_label
+    recipe = f"{__version__} {spec.preprocessing.model_dump_json()} {list(spec.classes)} {ignored}"
+
+    def entry_of(case: Case) -> Entry:
+        key = hashlib.sha256(f"{data.survey.facts[case.name].digest} {recipe}".encode()).hexdigest()
+        path = folder / f"{key[:32]}.bin"
+        if not (path.exists() and path.with_suffix(".json").exists()):
+            _write(*data.load(case), spec, ignored, path)
+        facts = json.loads(path.with_suffix(".json").read_bytes())
+        facts["points"] = {int(k): np.array(v, np.int32) for k, v in facts["points"].items()}
+        facts["parts"] = {int(k): Parts(**v) for k, v in facts["parts"].items()}
+        return Entry(path, **facts)
+
+    with ThreadPoolExecutor(min(cores(), MAX_WORKERS)) as pool:
+        return Cache(list(pool.map(entry_of, data.split.train)), len(spec.preprocessing.windows))
+
+
+def _split(buffer: np.ndarray, count: int, size: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    finer = (count, LABEL_ZOOM * size[0], LABEL_ZOOM * size[1])
+    images = buffer[: -math.prod(finer)].view(np.float16).reshape(count, -1, *size)
+    return images, buffer[-math.prod(finer) :].reshape(finer)
+
+
+def _write(image: Image, mask: Mask, spec: ModelSpec, ignored: int | None, path: Path) -> None:
+    slices = Slices(image, spec.preprocessing)
+    numbers = np.zeros(max(int(mask.array.max()), *spec.classes, ignored or 0) + 1, np.uint8)
+    numbers[list(spec.classes)] = range(1, len(spec.classes) + 1)
+    if ignored:
+        numbers[ignored] = IGNORED
+    native = np.stack([numbers.take(plane) for plane in slices.stacking.to_stack(mask.array)])
+
+    pixel_bytes = 2 * len(slices.stack) + LABEL_ZOOM**2
+    buffer = np.empty(slices.count * math.prod(slices.size) * pixel_bytes, np.uint8)
+    images, labels = _split(buffer, slices.count, slices.size)
+    for index in range(slices.count):
+        images[index] = slices.plane(index)
+        drawn = native[slices.central_slice(index)][slices.box]
+        labels[index] = cv2.resize(
+            drawn, labels.shape[:0:-1], interpolation=cv2.INTER_NEAREST_EXACT
+        )
+
+    if ignored:
+        native[native == IGNORED] = 0
+    labelled = int(np.count_nonzero(native))
+    facts = {
+        "count": slices.count,
+        "size": slices.size,
+        "step": slices.step,
+        "points": _points(labels[:, ::LABEL_ZOOM, ::LABEL_ZOOM]),
+        "parts": {k: asdict(v) for k, v in measure_parts(native, image.geometry).items()},
+        "appearance": slices.appearance(),
+        "outside": (labelled - np.count_nonzero(native[:, *slices.box])) / max(labelled, 1),
+    }
+    with files.atomic(path.with_suffix(".json")) as scratch:
+        scratch.with_suffix(".bin").write_bytes(buffer.data)
+        scratch.write_text(json.dumps(facts))
+
+
+def _points(labels: np.ndarray) -> dict[int, list[list[int]]]:
+    """Voxels of each class, spread evenly over its slices, so that its small ends count too."""
+    rng = np.random.default_rng(0)
+    flat = labels.ravel()
+    labelled = np.flatnonzero(flat)
+    found = flat[labelled]
+    points = {}
+    for number in np.flatnonzero(np.bincount(found)[:IGNORED]).tolist():
+        voxels = labelled[found == number]
+        index = voxels // labels[0].size
+        weights = np.bincount(index)[index] ** -0.5
+        chosen = rng.choice(voxels, min(MAX_POINTS, 16 * len(labels)), p=weights / weights.sum())
+        points[number] = np.transpose(np.unravel_index(chosen, labels.shape)).tolist()
+    return points

@@ -1,0 +1,172 @@
+"""A training run's settings. Each is a flag, a TOML key and a Python keyword of the same name."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from lapformer.config import Config, Device, Precision
+from lapformer.data.options import DataOptions
+from lapformer.errors import LapformerError
+from lapformer.nn.architecture import SIZES, Design, Size
+
+BUDGETS = ("minutes", "steps", "epochs")
+PAPER_EPOCHS = 400
+
+PAPER_RECIPE = {
+    "learning_rate": 0.05,
+    "weight_decay": 1e-4,
+    "batch_size": 24,
+    "deep_supervision": 0.0,
+    "foreground_share": 0.0,
+    "neighbours": (0,),
+}
+
+
+class Goal(Config):
+    """What to train, and for how long."""
+
+    recipe: Literal["fast", "paper"] = Field(
+        "fast", description="How to train: our recipe, or the paper's."
+    )
+    size: Size | None = Field(
+        None,
+        description="Default: small on a CPU, base on a GPU, paper with the paper's recipe.",
+    )
+    minutes: PositiveFloat | None = Field(
+        None,
+        description="Finish after this long, validation included. Default: 3 to 10.",
+    )
+    steps: PositiveInt | None = Field(
+        None,
+        description="Finish after this many optimiser steps. Unlike minutes, this is repeatable.",
+    )
+    epochs: PositiveInt | None = Field(
+        None, description="Finish after drawing each training slice this many times, on average."
+    )
+    seed: int = Field(
+        0, ge=0, lt=2**32, description="Seeds the weights, the batches and the augmentation."
+    )
+    from_model: str | None = Field(
+        None,
+        description="Fine-tune this model. Its classes and channels may differ from the data's.",
+    )
+    teacher: str | None = Field(
+        None, description="Learn from this model's probabilities as well as from the labels."
+    )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if sum(getattr(self, budget) is not None for budget in BUDGETS) > 1:
+            raise ValueError("give only one of minutes, steps and epochs")
+        return self
+
+
+class Grid(Config):
+    """Overrides for how images become the slices that the network sees."""
+
+    modality: Literal["CT", "MR", "other"] | None = Field(
+        None, description="CT gets one fixed window; the others are scaled image by image."
+    )
+    window: tuple[float, float] | None = Field(
+        None, description="The lowest and highest value that matter, as in HU."
+    )
+    plane: Literal["axial", "coronal", "sagittal"] | None = Field(
+        None, description="The plane of the slices. Default: that of the thick slices, else axial."
+    )
+    spacing_mm: PositiveFloat | None = Field(None, description="The working pixel size of scans.")
+    working_size: int | None = Field(
+        None,
+        ge=32,
+        le=2048,
+        description="The side, in pixels, of a square with a typical working slice's area.",
+    )
+
+    @model_validator(mode="after")
+    def _window_rises(self) -> Self:
+        if self.window and self.window[0] >= self.window[1]:
+            raise ValueError("the window's first value must be below its second")
+        return self
+
+
+class Recipe(Config):
+    """The numbers of the fast recipe."""
+
+    learning_rate: PositiveFloat = Field(6e-3, description="The peak rate.")
+    weight_decay: NonNegativeFloat = Field(0.05, description="Decay of the weight matrices.")
+    batch_size: PositiveInt | None = Field(
+        None, description="Slices in a step, over all processes. Default: from the device."
+    )
+    micro_batch: PositiveInt | None = Field(
+        None,
+        description="Slices that one process holds at once. Default: as many as fit the memory.",
+    )
+    patch: tuple[PositiveInt, PositiveInt] | None = Field(
+        None, description="Rows and columns of a training crop. Default: from the working size."
+    )
+    deep_supervision: NonNegativeFloat = Field(
+        0.3, description="The weight of the loss on each decoder stage."
+    )
+    foreground_share: float = Field(
+        0.8, ge=0, le=1, description="The share of crops drawn around a labelled voxel."
+    )
+    neighbours: tuple[int, ...] = Field(
+        (-3, -1, 0, 1, 3),
+        min_length=1,
+        description="The slices of a volume that make up one input.",
+    )
+    augmentation: float | None = Field(
+        None,
+        ge=0,
+        le=2,
+        description="Strength, from 0 (none) to 2. Default: 1.5 for few patients, 1 for many.",
+    )
+    mirror: bool | None = Field(
+        None,
+        description="Flip and turn freely. Default: only pictures whose classes keep to no side.",
+    )
+    precision: Precision = Field(
+        "auto", description="Default: bf16 where the hardware is faster at it."
+    )
+
+
+class Machine(Config):
+    """Where the run executes. These may change when it is resumed."""
+
+    device: Device = Field("auto", description="Default: a GPU if there is one.")
+    compile: bool | None = Field(
+        None, description="Use torch.compile. Default: on CUDA, for runs long enough to repay it."
+    )
+    cache: str | None = Field(
+        None,
+        description="Keep the preprocessed data here. Default: in the run, until it ends.",
+    )
+    checkpoint_seconds: NonNegativeFloat = Field(45.0, description="The time between checkpoints.")
+
+
+class Settings(Machine, Design, Recipe, Grid, DataOptions, Goal):
+    @classmethod
+    def resolve(cls, given: Mapping[str, Any], default_size: Size) -> Self:
+        """Fill what was not given from the named size and recipe."""
+        is_paper = given.get("recipe") == "paper"
+        size = given.get("size") or ("paper" if is_paper else default_size)
+        named = SIZES.get(size, SIZES[default_size]) | (PAPER_RECIPE if is_paper else {})
+        return cls.checked({**named, **given, "size": size}, "Bad setting")
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise LapformerError(
+            f"Cannot read the settings in {path} as UTF-8 TOML: {error}"
+        ) from error
+    return {key.replace("-", "_"): value for key, value in values.items()}
