@@ -19,7 +19,7 @@ def shared():
 @pytest.fixture(scope="session")
 def phantoms(tmp_path_factory):
     """Eight small labelled volumes, in images/ and masks/."""
-    from lapformer.demonstration.phantoms import write_phantoms
+    from lapformer.data.phantoms import write_phantoms
 
     folder = tmp_path_factory.mktemp("phantoms")
     write_phantoms(folder, range(8), (64, 64, 12))
@@ -40,3 +40,17 @@ def run(phantoms, tmp_path_factory):
 @pytest.fixture(scope="session")
 def scan(phantoms):
     return phantoms / "images" / "synthetic_00.nii.gz"
+
+
+@pytest.fixture
+def case(tmp_path):
+    """`case("brats")` builds that input of `cases.py`, and returns its folder."""
+    from cases import CASES
+
+    def build(name):
+        folder = tmp_path / name
+        folder.mkdir()
+        CASES[name](folder)
+        return folder
+
+    return build
