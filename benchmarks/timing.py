@@ -43,16 +43,24 @@ def apart(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
+def seconds_of(work, number=0):
+    """One call, until a GPU has done its share too."""
+    started = time.perf_counter()
+    work(number)
+    if _uses_gpu():
+        sys.modules["torch"].cuda.synchronize()
+    return time.perf_counter() - started
+
+
+def _uses_gpu():
+    return "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
+
+
 def _timed(prepare, arguments, warm_ups, repeats):
     work = prepare(*arguments)
-    torch = sys.modules.get("torch")
-    seconds = []
-    for number in range(warm_ups + repeats):
-        started = time.perf_counter()
-        work(number)
-        if on_gpu := torch and torch.cuda.is_initialized():
-            torch.cuda.synchronize()
-        seconds.append(time.perf_counter() - started)
-    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _MAXRSS_PER_MIB
-    peak = torch.cuda.max_memory_allocated() / 2**20 if on_gpu else resident
+    seconds = [seconds_of(work, number) for number in range(warm_ups + repeats)]
+    if _uses_gpu():
+        peak = sys.modules["torch"].cuda.max_memory_allocated() / 2**20
+    else:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _MAXRSS_PER_MIB
     return Cost(statistics.median(seconds[warm_ups:]), peak)

@@ -88,6 +88,15 @@ def our_step(data, cache_folder, given, peer=False):
     return stepper
 
 
+def seconds_per_step(run):
+    """The pace of a finished run over the second half of its curve, when all is warm."""
+    import numpy as np
+
+    steps, seconds = np.loadtxt(run.curves, delimiter=",", skiprows=1, usecols=(0, 1)).T
+    half = len(steps) // 2
+    return (seconds[-1] - seconds[half]) / (steps[-1] - steps[half])
+
+
 def agreement(first, second):
     """The share of voxels on which two mask files agree."""
     import lapformer
