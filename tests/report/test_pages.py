@@ -9,7 +9,8 @@ from PIL.ImageColor import getrgb
 from lapformer.report.rendering import PALETTE
 from lapformer.report.review import ReviewWriter
 from lapformer.report.run_page import best_and_worst, draw_curves, write_run_page
-from lapformer.scoring.scorer import score_case, summarise
+from lapformer.scoring.results import Results
+from lapformer.scoring.scorer import score_case
 
 HOSTILE = "</script><img src=x onerror=alert(1)>{{7*7}}\"'"
 CLASSES = {1: "liver", 2: HOSTILE}
@@ -169,9 +170,7 @@ def test_a_runs_page_shows_plan_curves_scores_and_cases(page, scan, tmp_path):
     (tmp_path / "curves.csv").write_text("step,seconds,loss,learning_rate\n1,1,2,.1\n2,3,1,0\n")
     draw_curves(tmp_path / "curves.csv", tmp_path / "curves.png")
     examples = [("flawed", image, predicted, truth), (HOSTILE, image, truth, truth)]
-    results = summarise(
-        [score_case(n, p, t, CLASSES) for n, _, p, t in examples], CLASSES
-    ).to_json()
+    results = Results([score_case(n, p, t, CLASSES) for n, _, p, t in examples], CLASSES)
     assert best_and_worst(results) == [HOSTILE, "flawed"]
     page.goto(write_run_page(tmp_path, {"Data": HOSTILE}, results, examples).as_uri())
     assert page.text_content("dd") == HOSTILE

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from lapformer.data.presets import TRANSUNET_CLASSES
 from lapformer.errors import LapformerError
 from lapformer.io.image import Geometry, Mask
-from lapformer.scoring.scorer import score_case, summarise
+from lapformer.report.evaluation import Evaluation
+from lapformer.scoring.scorer import score_case
 
 CLASSES = {1: "found", 2: "missed", 3: "invented", 4: "absent"}
 
@@ -44,14 +45,14 @@ def test_the_standard_rules(four_outcomes):
     assert case.classes["found"]["truth_ml"] == pytest.approx(4 * 6 / 1000)
     assert [case.outcome(name) for name in CLASSES.values()] == list(CLASSES.values())
     assert case.dice == pytest.approx(0.5 / 3)
-    table = summarise([case], CLASSES).table()
+    table = Evaluation([case], CLASSES).table()
     assert "HD95 (mm)" in table and "left out: absent in 1" in table
 
 
 def test_the_synapse_rules_reward_failures_and_say_so(four_outcomes):
     case = score_case("a", *four_outcomes, CLASSES, "synapse")
     assert dice_and_hd95(case) == [(0.5, 2), (0, 0), (1, 0), (0, 0)]
-    evaluation = summarise([case], CLASSES, "synapse")
+    evaluation = Evaluation([case], CLASSES, "synapse")
     assert evaluation.distance_unit == "voxels"
     assert "reward some failures" in evaluation.table()
 
@@ -59,7 +60,7 @@ def test_the_synapse_rules_reward_failures_and_say_so(four_outcomes):
 def test_the_synapse_table_is_in_the_papers_order():
     classes = dict(enumerate(sorted(TRANSUNET_CLASSES.values()), start=1))
     mask = picture(range(9))
-    evaluation = summarise([score_case("a", mask, mask, classes, "synapse")], classes, "synapse")
+    evaluation = Evaluation([score_case("a", mask, mask, classes, "synapse")], classes, "synapse")
     order = "aorta gallbladder left kidney right kidney liver pancreas spleen stomach"
     assert evaluation.table().splitlines()[0].split() == ["DSC", "HD95", *order.split()]
 
@@ -68,7 +69,7 @@ def test_the_isic_rules_give_both_pooled_and_per_image_scores():
     classes = {1: "lesion"}
     pairs = [([1, 1, 1, 0, 0], [1, 1, 1, 1, 0]), ([1, 1, 0, 0, 0], [1, 0, 0, 0, 0])]
     cases = [score_case("a", picture(p), picture(t), classes, "isic") for p, t in pairs]
-    evaluation = summarise(cases, classes, "isic")
+    evaluation = Evaluation(cases, classes, "isic")
     expected = {
         "jaccard": (3 / 4 + 1 / 2) / 2,
         "thresholded_jaccard": 3 / 4 / 2,
@@ -106,7 +107,7 @@ def test_axis_order_and_memory_layout_change_nothing(seed, axes):
 
 def test_two_empty_masks_give_strict_json_and_a_table():
     case = score_case("a", picture([0, 0]), picture([0, 0]), {1: "x"})
-    evaluation = summarise([case, case], {1: "x"})
+    evaluation = Evaluation([case, case], {1: "x"})
     assert case.dice is None
     assert json.loads(json.dumps(evaluation.to_json(), allow_nan=False))["mean"]["dice"] is None
     assert "x in 2" in evaluation.table()
@@ -120,12 +121,12 @@ def test_two_classes_of_one_name_stay_apart():
 def test_millimetres_and_pixels_are_not_averaged(four_outcomes):
     flat = score_case("photo", picture([1]), picture([1]), CLASSES)
     with pytest.raises(LapformerError, match="scan in mm and photo in pixels"):
-        summarise([score_case("scan", *four_outcomes, CLASSES), flat], CLASSES)
+        Evaluation([score_case("scan", *four_outcomes, CLASSES), flat], CLASSES)
 
 
 def test_saved_files_hold_the_scores_and_names_stay_text(four_outcomes, tmp_path):
     classes = {1: "=a|b_50%"}
-    evaluation = summarise([score_case("=1+1", *four_outcomes, classes)], classes)
+    evaluation = Evaluation([score_case("=1+1", *four_outcomes, classes)], classes)
     evaluation.save(tmp_path)
     assert json.loads((tmp_path / "scores.json").read_text()) == evaluation.to_json()
     (row,) = csv.DictReader((tmp_path / "scores.csv").read_text().splitlines())

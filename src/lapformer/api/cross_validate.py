@@ -8,8 +8,7 @@ from lapformer.data.layouts import find_dataset
 from lapformer.errors import LapformerError
 from lapformer.files import Location
 from lapformer.parallel import rank_and_world
-from lapformer.scoring.results import CaseScores, Evaluation
-from lapformer.scoring.scorer import summarise
+from lapformer.report.evaluation import Evaluation
 from lapformer.training.run_folder import Run
 
 
@@ -31,12 +30,8 @@ def cross_validate(
         raise LapformerError("Under torchrun, start `train --fold K` once for each fold.")
     folds = range(len(find_dataset(Path(data)).folds) or settings.folds)
     runs = [train(data, out / f"fold{fold}", config, **given | {"fold": fold}) for fold in folds]
-    results = [scores for run in runs if (scores := run.result["validation"])]
-    cases = [
-        CaseScores.from_json(case, scores["distance_unit"], scores["tolerance"])
-        for scores in results
-        for case in scores["cases"]
-    ]
-    evaluation = summarise(sorted(cases, key=lambda case: case.name), runs[0].plan.spec.classes)
+    results = [Evaluation.from_json(saved) for run in runs if (saved := run.result["validation"])]
+    cases = sorted((case for fold in results for case in fold.cases), key=lambda case: case.name)
+    evaluation = Evaluation(cases, results[0].class_names)
     evaluation.save(out / "validation")
     return evaluation

@@ -1,17 +1,15 @@
-"""`evaluate` and `compare`: from folders of masks to results."""
+"""`evaluate`: from folders of masks to results."""
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from lapformer.errors import LapformerError
 from lapformer.io import ReadOptions, Source
-from lapformer.scoring.comparison import Comparison
+from lapformer.report.evaluation import Evaluation
 from lapformer.scoring.inputs import SHEETS, Inputs, find_images, find_inputs
 from lapformer.scoring.pairs import MaskPairs, Rules
-from lapformer.scoring.results import Evaluation
-from lapformer.scoring.scorer import score_case, summarise
+from lapformer.scoring.scorer import distinct_names, score_case
 
 log = logging.getLogger(__name__)
 
@@ -50,10 +48,10 @@ def evaluate(
         trust_ids: Match classes by id, whatever their names and their overlap say.
         pictures: False writes the tables alone.
     """
-    predicted, truth, out = Path(predicted), Path(truth), _out_folder(out)
+    predicted, truth, out = Path(predicted), Path(truth), out_folder(out)
     reading = ReadOptions(trust_grid=trust_grid)
     naming = (predicted_ids, truth_ids, trust_ids)
-    rules = Rules(protocol, _listed(classes), tolerance_mm, ignore_label, *naming, reading)
+    rules = Rules(protocol, listed_classes(classes), tolerance_mm, ignore_label, *naming, reading)
     inputs = find_inputs(predicted, truth, reading)
     scans = {}
     if out and pictures:
@@ -64,7 +62,7 @@ def evaluate(
         _spare_inputs(out, truth, inputs, [s for sources in scans.values() for s in sources])
 
     pairs = MaskPairs(inputs, rules)
-    evaluation = _score(pairs, rules)
+    evaluation = score_pairs(pairs, rules)
     if out:
         evaluation.save(out)
     if out and pictures:
@@ -76,65 +74,34 @@ def evaluate(
     return evaluation
 
 
-def compare(
-    first: Path | str,
-    second: Path | str,
-    truth: Path | str,
-    protocol: str = "standard",
-    out: Path | str | None = None,
-    classes: Classes = None,
-    tolerance_mm: float = 2.0,
-    ignore_label: int | None = None,
-    trust_grid: bool = False,
-    *,
-    predicted_ids: str | None = None,
-    truth_ids: str | None = None,
-    trust_ids: bool = False,
-) -> Comparison:
-    """Score two sets of predictions on the cases they share, and test `second` minus `first`.
-
-    The options are those of `evaluate`.
-    """
-    sides, out = [Path(first), Path(second)], _out_folder(out)
-    reading = ReadOptions(trust_grid=trust_grid)
-    naming = (predicted_ids, truth_ids, trust_ids)
-    rules = Rules(protocol, _listed(classes), tolerance_mm, ignore_label, *naming, reading)
-    evaluations = []
-    for inputs in [find_inputs(side, Path(truth), reading) for side in sides]:
-        # The two sets may name a case differently; its truth has one name.
-        cases = tuple(replace(case, name=case.truth.name) for case in inputs.cases)
-        evaluations.append(_score(MaskPairs(replace(inputs, cases=cases), rules), rules))
-    one, other = (side.resolve().name for side in sides)
-    names = (one, other) if one != other else (str(first), str(second))
-    comparison = Comparison(evaluations[0], evaluations[1], names)
-    if out:
-        comparison.save(out)
-    return comparison
-
-
-def _score(pairs: MaskPairs, rules: Rules) -> Evaluation:
+def score_pairs(pairs: MaskPairs, rules: Rules) -> Evaluation:
     settings = (pairs.classes, rules.protocol, rules.tolerance_mm, pairs.ignore_label)
     cases = [score_case(files.name, said, meant, *settings) for files, said, meant in pairs]
-    return replace(
-        summarise(cases, pairs.classes, rules.protocol),
-        without_prediction=pairs.inputs.without_prediction,
-        without_truth=pairs.inputs.without_truth,
-    )
+    unpaired = pairs.inputs.without_prediction, pairs.inputs.without_truth
+    return Evaluation(cases, distinct_names(pairs.classes), rules.protocol, *unpaired)
 
 
-def _listed(classes: Classes) -> list[str]:
+def listed_classes(classes: Classes) -> list[str]:
     if isinstance(classes, Mapping):
         return [f"{class_id}={name}" for class_id, name in classes.items()]
     items = classes.split(",") if isinstance(classes, str) else map(str, classes or ())
     return [item.strip() for item in items if item.strip()]
 
 
-def _out_folder(out: Path | str | None) -> Path | None:
+def out_folder(out: Path | str | None) -> Path | None:
     if out is not None and Path(out).is_file():
         raise LapformerError(f"{out} is a file. Give --out a folder.")
     if out is not None and (Path(out) / "plan.json").exists():
         raise LapformerError(f"{out} is a run, whose page would be replaced. Choose another --out.")
     return None if out is None else Path(out)
+
+
+def __getattr__(name: str) -> object:
+    if name != "compare":
+        raise AttributeError(name)
+    from lapformer.api.compare import compare
+
+    return compare
 
 
 def _spare_inputs(out: Path, truth: Path, inputs: Inputs, images: Sequence[Source]) -> None:

@@ -13,6 +13,6 @@ def run(first: Path, second: Path, truth: Path, /, *, scoring: Scoring = DEFAULT
         second: Another. Differences are SECOND minus FIRST.
         truth: A folder of true masks, or a data set.
     """
-    from lapformer.api.evaluate import compare
+    from lapformer.api.compare import compare
 
     scoring.show(compare(first, second, truth, **scoring.keywords()))

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
-    from lapformer.scoring.comparison import Comparison
-    from lapformer.scoring.results import Evaluation
+    from lapformer.report.comparison import Comparison
+    from lapformer.report.evaluation import Evaluation
 
 
 @Parameter(name="*")

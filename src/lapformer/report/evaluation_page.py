@@ -14,7 +14,7 @@ from lapformer.report.score_tables import score_tables
 from lapformer.report.tables import format_score
 from lapformer.scoring.inputs import SHEETS
 from lapformer.scoring.pairs import MaskPairs
-from lapformer.scoring.results import Evaluation
+from lapformer.scoring.results import Results
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ _OUTCOME_WARNINGS = {"missed": "Missed", "invented": "Predicted, but not in the 
 
 
 def illustrate(
-    evaluation: Evaluation,
+    evaluation: Results,
     pairs: MaskPairs,
     images: Mapping[str, Sequence[Source]],
     out: Path,
@@ -66,7 +66,7 @@ def illustrate(
     class_sheet([views[name, False] for name in typical], evaluation.class_names, classes_png)
     outline_sheet([views[name, False] for name in typical], outlines_png)
     outline_sheet([views[name, True] for name in worst], worst_png)
-    return page.finish(score_tables(evaluation.to_json()))
+    return page.finish(score_tables(evaluation))
 
 
 def _as_scored(predicted: Mask, truth: Mask, pairs: MaskPairs) -> tuple[Mask, Mask]:

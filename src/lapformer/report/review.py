@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -14,17 +14,9 @@ from lapformer.report.rendering import PREDICTION_COLOUR, TRUTH_COLOUR, class_co
 from lapformer.report.tables import Table
 from lapformer.report.templating import write_page
 from lapformer.scoring.overlap import foreground_box
+from lapformer.scoring.results import CaseScores
 
 ASSETS = "report_files"
-
-
-class Scored(Protocol):
-    """What the page needs of `lapformer.scoring.scorer.CaseScores`."""
-
-    @property
-    def distance_unit(self) -> str: ...
-
-    def to_json(self) -> dict[str, Any]: ...
 
 
 class ReviewWriter:
@@ -45,7 +37,7 @@ class ReviewWriter:
         image: Image | None,
         predicted: Mask,
         truth: Mask | None = None,
-        scores: Scored | None = None,
+        scores: CaseScores | None = None,
         confidence: float | None = None,
         warnings: Sequence[str] = (),
         uncertainty: np.ndarray | None = None,
@@ -66,9 +58,9 @@ class ReviewWriter:
             "truth": truth and self._sizes(truth),
         }
         if scores:
-            results, self._distance_unit = scores.to_json(), scores.distance_unit
-            case |= {score: results.get(score) for score in ("dice", "hd95")}
-            case["scores"] = [[s["dice"], s["hd95"]] for s in results["classes"].values()]
+            self._distance_unit = scores.distance_unit
+            case |= {score: scores.mean.get(score) for score in ("dice", "hd95")}
+            case["scores"] = [[s["dice"], s["hd95"]] for s in scores.classes.values()]
         self._cases.append(case)
 
     def add_failure(self, name: str, message: str) -> None:

@@ -16,6 +16,7 @@ from lapformer.report.rendering import PALETTE, SliceView, class_colours, fill, 
 from lapformer.report.score_tables import score_tables
 from lapformer.report.tables import format_score
 from lapformer.report.templating import write_page
+from lapformer.scoring.results import Results
 
 CURVES_PICTURE = "curves.png"
 
@@ -47,17 +48,17 @@ def draw_curves(curves_csv: Path, png: Path) -> None:
     save_figure(figure, png)
 
 
-def best_and_worst(evaluation_json: dict[str, Any], each: int = 2) -> list[str]:
+def best_and_worst(results: Results, each: int = 2) -> list[str]:
     """The names of the cases that the page is meant to show, best first."""
-    scored = [case for case in evaluation_json["cases"] if case.get("dice") is not None]
-    names = [case["name"] for case in sorted(scored, key=lambda case: -case["dice"])]
+    dice = {case.name: case.dice for case in results.cases if case.dice is not None}
+    names = sorted(dice, key=lambda name: -dice[name])
     return names if len(names) <= 2 * each else names[:each] + names[-each:]
 
 
 def write_run_page(
     run_folder: Path,
     plan: dict[str, str],
-    evaluation_json: dict[str, Any] | None = None,
+    results: Results | None = None,
     examples: Iterable[tuple[str, Image, Mask, Mask]] = (),
 ) -> Path:
     """Write run_folder/report.html, a single file, with the folder's curves.png if there is one.
@@ -65,11 +66,10 @@ def write_run_page(
     `examples` are validation cases as (name, image, predicted, truth), in any order, and are
     consumed one at a time. Hand over the few that `best_and_worst` names.
     """
-    results = evaluation_json or {"cases": [], "class_ids": {}}
-    classes = {class_id: name for name, class_id in results["class_ids"].items()}
+    classes = results.class_names if results else {}
     colours = class_colours(classes)
-    dice = {case["name"]: case.get("dice") for case in results["cases"]}
-    ranking = best_and_worst(results, each=len(dice))
+    dice = {case.name: case.dice for case in results.cases} if results else {}
+    ranking = best_and_worst(results, each=len(dice)) if results else []
     cases: list[dict[str, Any]] = []
     for name, image, predicted, truth in examples:
         rank = ranking.index(name) if name in ranking else len(ranking)
@@ -99,7 +99,7 @@ def write_run_page(
         title=f"Training run: {run_folder.resolve().name}",
         plan=plan,
         curves=b64encode(curves.read_bytes()).decode() if curves.is_file() else None,
-        summary=score_tables(evaluation_json) if evaluation_json else [],
+        summary=score_tables(results) if results else [],
         key=[(classes[class_id], colour) for class_id, colour in colours.items()],
         cases=sorted(cases, key=lambda case: case["rank"]),
     )

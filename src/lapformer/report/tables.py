@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lapformer.files import write_text
+from lapformer.scoring.protocols import DISTANCES
 
 LABELS = {
     "dice": "Dice",
@@ -19,7 +20,6 @@ LABELS = {
     "predicted_ml": "Predicted mL",
     "truth_ml": "True mL",
 }
-DISTANCES = ("hd95", "mean_surface_distance")
 NO_VALUE = "-"
 
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {

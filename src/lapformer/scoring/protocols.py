@@ -6,6 +6,7 @@ from lapformer.scoring.surface import SurfaceDistances
 
 Scores = dict[str, float | None]
 
+DISTANCES = ("hd95", "mean_surface_distance")
 ISIC_CUT = 0.65  # the 2018 challenge counts a lower Jaccard as zero
 _STANDARD = (
     *("dice", "jaccard", "hd95", "mean_surface_distance", "surface_dice"),

@@ -1,19 +1,15 @@
-"""Scores of cases, their averages, and the files they are saved as."""
+"""Scores of cases, and their averages."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from lapformer.files import write_csv, write_text
-from lapformer.report.score_tables import score_tables
-from lapformer.report.tables import save_tables
+from lapformer.errors import LapformerError
 from lapformer.scoring.overlap import Confusion
 from lapformer.scoring.protocols import SCORES, Scores
 from lapformer.scoring.statistics import bootstrap_interval, mean_score
@@ -66,7 +62,7 @@ class CaseScores:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Results:
     """Scores averaged over cases (`classes`), and then over classes (`mean`).
 
     Attributes:
@@ -80,6 +76,14 @@ class Evaluation:
     protocol: str = "standard"
     without_prediction: tuple[str, ...] = ()
     without_truth: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        units = {case.distance_unit: case.name for case in self.cases}
+        if not units:
+            raise LapformerError("There is no case to score.")
+        if len(units) > 1:
+            mixed = " and ".join(f"{name} in {unit}" for unit, name in units.items())
+            raise LapformerError(f"Distances cannot be averaged: {mixed}. Score each kind apart.")
 
     @property
     def distance_unit(self) -> str:
@@ -121,10 +125,13 @@ class Evaluation:
         only = next(iter(classes.values())) if len(classes) == 1 else None
         return {"mean": only or of(slice(None)), "classes": classes}
 
+    @property
+    def outcomes(self) -> dict[str, dict[str, int]]:
+        """For each class, in how many cases it was found, missed, invented or absent."""
+        counts = {name: Counter(case.outcome(name) for case in self.cases) for name in self.classes}
+        return {name: {o: counts[name][o] for o in _OUTCOMES.values()} for name in counts}
+
     def to_json(self) -> dict[str, Any]:
-        outcomes = {
-            name: Counter(case.outcome(name) for case in self.cases) for name in self.classes
-        }
         return {
             "protocol": self.protocol,
             "distance_unit": self.distance_unit,
@@ -132,32 +139,22 @@ class Evaluation:
             "mean": self.mean,
             "classes": self.classes,
             "class_ids": {name: int(i) for i, name in self.class_names.items()},
-            "outcomes": {
-                name: {outcome: counts[outcome] for outcome in _OUTCOMES.values()}
-                for name, counts in outcomes.items()
-            },
+            "outcomes": self.outcomes,
             "intervals": self.intervals,
             "cases": [case.to_json() for case in self.cases],
             "without_prediction": list(self.without_prediction),
             "without_truth": list(self.without_truth),
         }
 
-    def table(self) -> str:
-        """The results as plain text, for a terminal."""
-        return "\n\n".join(table.text() for table in score_tables(self.to_json(), brief=True))
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        """Read what `to_json` gave, such as a finished run's validation scores."""
+        unit, tolerance = saved["distance_unit"], saved["tolerance"]
+        cases = [CaseScores.from_json(case, unit, tolerance) for case in saved["cases"]]
+        return cls(cases, {i: name for name, i in saved["class_ids"].items()}, saved["protocol"])
 
-    def save(self, folder: Path | str) -> None:
-        """Write scores.json, scores.csv (a row per case and class), scores.md and scores.tex."""
-        folder, results = Path(folder), self.to_json()
-        write_text(folder / "scores.json", json.dumps(results, indent=1, allow_nan=False) + "\n")
-        rows = [
-            {"case": case["name"], "class": name, **scores, "distance_unit": self.distance_unit}
-            for case in results["cases"]
-            for name, scores in case["classes"].items()
-        ]
-        header = list(rows[0]) if rows else ["case", "class"]
-        write_csv(folder / "scores.csv", header, (list(row.values()) for row in rows))
-        save_tables(score_tables(results), folder, "scores")
+
+Evaluation = Results
 
 
 def _mean_over_classes(classes: Iterable[Scores]) -> Scores:

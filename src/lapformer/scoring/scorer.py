@@ -1,7 +1,6 @@
 """From masks to scores: the one path behind validation, `evaluate` and `compare`."""
 
 from collections import Counter
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,7 +10,7 @@ from lapformer.io.image import Mask
 from lapformer.parallel import cores
 from lapformer.scoring.overlap import confusions, foreground_box
 from lapformer.scoring.protocols import apply_rules, check_rules
-from lapformer.scoring.results import CaseScores, Evaluation
+from lapformer.scoring.results import CaseScores
 from lapformer.scoring.surface import SurfaceDistances, surfaces
 
 
@@ -48,7 +47,7 @@ def score_case(
     on_both = [class_id for class_id, count in counts.items() if count.predicted and count.truth]
     distances = _surface_distances(said, meant, on_both, steps)
     voxel_ml = truth.geometry.voxel_ml
-    names = _distinct_names(classes)
+    names = distinct_names(classes)
     scores = {
         names[class_id]: apply_rules(
             protocol, count, distances.get(class_id), diagonal, tolerance_mm
@@ -62,21 +61,7 @@ def score_case(
     return CaseScores(name, scores, {names[i]: counts[i] for i in counts}, unit, tolerance_mm)
 
 
-def summarise(
-    cases: Iterable[CaseScores], classes: dict[int, str], protocol: str = "standard"
-) -> Evaluation:
-    """Average scores over cases, then over classes."""
-    cases = list(cases)
-    units = {case.distance_unit: case.name for case in cases}
-    if not cases:
-        raise LapformerError("There is no case to score.")
-    if len(units) > 1:
-        mixed = " and ".join(f"{name} in {unit}" for unit, name in units.items())
-        raise LapformerError(f"Distances cannot be averaged: {mixed}. Score each kind apart.")
-    return Evaluation(cases, _distinct_names(classes), protocol)
-
-
-def _distinct_names(classes: dict[int, str]) -> dict[int, str]:
+def distinct_names(classes: dict[int, str]) -> dict[int, str]:
     """In id order. Results are keyed by name, so a name used twice gets its id."""
     uses = Counter(classes.values())
     return {i: name if uses[name] == 1 else f"{name} ({i})" for i, name in sorted(classes.items())}

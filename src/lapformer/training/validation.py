@@ -6,8 +6,8 @@ from lapformer.data.dataset import Case
 from lapformer.data.labelled import LabelledData
 from lapformer.io.image import Image, Mask
 from lapformer.model.segmenter import Segmenter
-from lapformer.scoring.results import Evaluation
-from lapformer.scoring.scorer import score_case, summarise
+from lapformer.report.evaluation import Evaluation
+from lapformer.scoring.scorer import distinct_names, score_case
 from lapformer.training.run_folder import Run
 from lapformer.training.settings import Settings
 
@@ -18,7 +18,7 @@ def validate(segmenter: Segmenter, data: LabelledData) -> Evaluation | None:
         score_case(name, predicted, truth, data.classes, ignore_label=ignored)
         for name, _, predicted, truth in _predicted(segmenter, data, data.split.val)
     ]
-    return summarise(cases, data.classes) if cases else None
+    return Evaluation(cases, distinct_names(data.classes)) if cases else None
 
 
 def write_report(
@@ -31,11 +31,10 @@ def write_report(
     from lapformer.report import run_page
 
     run_page.draw_curves(run.curves, run.folder / run_page.CURVES_PICTURE)
-    results = scores.to_json() if scores else None
     each = 1 if segmenter.spec.preprocessing.volumes else 3
-    shown = run_page.best_and_worst(results, each) if results else []
+    shown = run_page.best_and_worst(scores, each) if scores else []
     examples = _predicted(segmenter, data, (c for c in data.split.val if c.name in shown))
-    run_page.write_run_page(run.folder, run.plan.describe(settings), results, examples)
+    run_page.write_run_page(run.folder, run.plan.describe(settings), scores, examples)
 
 
 def _predicted(

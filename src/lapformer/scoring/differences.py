@@ -1,37 +1,26 @@
 """Two evaluations of the same cases, set against each other case by case."""
 
-import json
 import logging
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lapformer.errors import LapformerError, listing
-from lapformer.files import write_text
-from lapformer.report.tables import (
-    DISTANCES,
-    NO_VALUE,
-    Table,
-    format_score,
-    save_tables,
-    score_label,
-)
-from lapformer.scoring.protocols import SCORES
-from lapformer.scoring.results import Evaluation
+from lapformer.scoring.protocols import DISTANCES, SCORES
+from lapformer.scoring.results import Results
 from lapformer.scoring.statistics import bootstrap_interval, holm, mean_score, paired_p_value
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Differences:
     """`second` minus `first`, on the cases and classes that both have scored."""
 
-    first: Evaluation = field(repr=False)
-    second: Evaluation = field(repr=False)
+    first: Results = field(repr=False)
+    second: Results = field(repr=False)
     names: tuple[str, str] = ("first", "second")
 
     def __post_init__(self) -> None:
@@ -81,16 +70,6 @@ class Comparison:
             "scores": self.scores,
         }
 
-    def table(self) -> str:
-        """The results as plain text, for a terminal."""
-        return "\n\n".join(table.text() for table in self._tables())
-
-    def save(self, folder: Path | str) -> None:
-        """Write comparison.json, comparison.md and comparison.tex."""
-        text = json.dumps(self.to_json(), indent=1, allow_nan=False)
-        write_text(Path(folder) / "comparison.json", text + "\n")
-        save_tables(self._tables(), Path(folder), "comparison")
-
     def _paired(self, score: str) -> list[np.ndarray]:
         sides = []
         for side in (self.first, self.second):
@@ -103,22 +82,6 @@ class Comparison:
         lone = np.isnan(sides[0]) != np.isnan(sides[1])
         return [np.where(lone & np.isnan(values), flawless, values) for values in sides]
 
-    def _tables(self) -> list[Table]:
-        notes = [
-            f"{self.names[1]} minus {self.names[0]}, paired over {len(self.cases)} cases, by the "
-            f"{self.first.protocol} rules, with 95% bootstrap intervals.",
-            "p is from a two-sided paired permutation test; for classes, with Holm's correction.",
-        ]
-        shown = ("dice", "jaccard", "hd95") if self.first.protocol == "isic" else ("dice", "hd95")
-        tables = []
-        for score in shown:
-            rows = list(self.scores[score]["classes"].items())
-            rows += [("Mean", self.scores[score]["mean"])] * (len(rows) > 1)
-            header = [score_label(score, self.first.distance_unit), *self.names, "Difference", "p"]
-            cells = [[name, *_cells(score, row)] for name, row in rows]
-            tables.append(Table(header, cells, notes if score == shown[-1] else ()))
-        return tables
-
 
 def _difference(first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
     interval = bootstrap_interval(second - first)
@@ -129,13 +92,3 @@ def _difference(first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
         "interval": interval and list(interval),
         "p": paired_p_value(second - first),
     }
-
-
-def _cells(score: str, row: dict[str, Any]) -> list[str]:
-    p = row["p"]
-    return [
-        format_score(score, row["first"]),
-        format_score(score, row["second"]),
-        format_score(score, row["difference"], row["interval"]),
-        NO_VALUE if p is None else "<0.001" if p < 0.001 else f"{p:.3f}",
-    ]
