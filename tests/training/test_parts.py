@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from lapformer import LapformerError, LaplacianFormer
-from lapformer.training.augmentation import Augmenter, draw_fast, draw_paper, pack
-from lapformer.training.losses import dice_and_cross_entropy
+from lapformer.training.augmentation import Augmenter
+from lapformer.training.distortions import draw_fast, draw_paper, pack
+from lapformer.training.losses import Objective, dice_and_cross_entropy
 from lapformer.training.optimisers import Optimisers, orthogonalise
 from lapformer.training.settings import Settings
 
@@ -36,7 +37,7 @@ def test_orthogonalising_evens_the_singular_values(shape):
 
 def test_the_papers_recipe():
     settings = Settings.resolve({"recipe": "paper"}, "small")
-    optimisers = Optimisers(LaplacianFormer(), settings, bf16=False)
+    optimisers = Optimisers(Objective(LaplacianFormer(), 0), settings, bf16=False)
     (group,) = optimisers.all[0].param_groups
     assert (settings.size, settings.batch_size) == ("paper", 24)
     assert (group["momentum"], group["weight_decay"]) == (0.9, 1e-4)
@@ -75,7 +76,7 @@ def test_labels_move_with_the_image(seed, paper):
     rng = np.random.default_rng(seed)
     labels = torch.zeros(1, 1, 32, 48)
     labels[..., 8:24, 8:26] = 1
-    distortion = draw_paper(rng, 1)[0] if paper else draw_fast(rng, 1, 1, True)
+    distortion = draw_paper(rng, 1, 1, True) if paper else draw_fast(rng, 1, 1, True)
     crop, drawn = augmented(distortion, 0.8 * labels, labels)
     assert ((crop > crop.max() / 2 - 0.5) == (drawn == 1)).float().mean() > 0.96
 

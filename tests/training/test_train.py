@@ -121,7 +121,7 @@ def test_the_papers_recipe_on_transunets_files(tmp_path):
     given = BRIEF | {"preset": "synapse", "recipe": "paper", "working_size": 32}
     plan, cache = planned(tmp_path / "data", tmp_path / "cache", **given)
     assert plan.spec.classes[1] == "aorta" and plan.spec.architecture.in_channels == 3
-    assert cache.read(np.array([[0]]), np.array([0]))[0].mean() == pytest.approx(0.5, abs=0.05)
+    assert cache.read(np.zeros((1, 4), int), (32, 32))[0].mean() == pytest.approx(0.5, abs=0.05)
     run = lapformer.train(tmp_path / "data", tmp_path / "run", **given)
     only = run.folder / "test_images.txt"
     outcome = lapformer.predict(tmp_path / "data", run, tmp_path / "out", only=only)

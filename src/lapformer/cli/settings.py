@@ -7,18 +7,19 @@ from cyclopts import Group, Parameter
 
 from lapformer.data.options import DataOptions
 from lapformer.nn.architecture import Design
-from lapformer.training.settings import Goal, Grid, Machine, Recipe, Settings
+from lapformer.training.settings import Goal, Grid, Hyperparameters, Machine, Settings
 
 _SECTIONS = {
     Goal: "Run",
     DataOptions: "Data",
     Grid: "Working grid",
     Design: "Network",
-    Recipe: "Recipe",
+    Hyperparameters: "Recipe",
     Machine: "Machine",
 }
 _SPECIAL: dict[str, dict[str, Any]] = {
     "from_model": {"name": "--from"},
+    "network": {"show": False},
     "classes": {"consume_multiple": True},
     "neighbours": {"consume_multiple": True},
     "mirror": {"negative": "--no-mirror"},

@@ -15,7 +15,7 @@ from lapformer.files import Location
 from lapformer.model.spec import ModelSpec
 
 if TYPE_CHECKING:
-    from lapformer.nn.network import LaplacianFormer
+    from lapformer.nn.interface import Network
 
 SPEC, WEIGHTS, GRAPH = "model.json", "weights.safetensors", "graph.onnx"
 IN_RUN = "model"
@@ -37,20 +37,20 @@ class Model:
     graph: bytes | None = None
 
     @classmethod
-    def of(cls, spec: ModelSpec, network: "LaplacianFormer") -> "Model":
+    def of(cls, spec: ModelSpec, network: "Network") -> "Model":
         state = network.state_dict()
         return cls(spec, {name: np.array(state[name].cpu().numpy(), order="C") for name in state})
 
-    def network(self) -> "LaplacianFormer":
+    def network(self) -> "Network":
         """A new float32 network on the CPU, in evaluation mode."""
         if not self.weights:
             raise LapformerError("An ONNX file can only predict. Use the model it was made from.")
         import torch
 
-        from lapformer.nn.network import LaplacianFormer
+        from lapformer.nn.network import build_network, seeded
 
-        with torch.random.fork_rng(devices=[]):  # leave the caller's random stream alone
-            network = LaplacianFormer.of(self.spec.architecture)
+        with seeded(0):
+            network = build_network(self.spec.architecture)
         try:
             network.load_state_dict({k: torch.tensor(v) for k, v in self.weights.items()})
         except RuntimeError as error:

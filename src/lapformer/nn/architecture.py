@@ -57,6 +57,7 @@ class Design(Config):
     pyramid_levels: int = Field(
         3, ge=1, le=8, description="Levels of the Laplacian pyramid in the frequency attention."
     )
+    network: str | None = Field(None, description="A benchmark's peer, in place of our network.")
 
     @model_validator(mode="after")
     def _widths_factorise(self) -> Self:
@@ -79,6 +80,8 @@ class Architecture(Design):
     """Background included."""
     mixed_shortcut: bool = False
     """Reread the shortcut's input in memory order, as the authors' released network does."""
+    backbone: Literal["convnext-atto"] | None = None
+    """An encoder whose stages take the place of our patch embeddings and convolutions."""
 
     @property
     def has_bridge(self) -> bool:

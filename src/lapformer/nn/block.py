@@ -30,9 +30,9 @@ class Block(nn.Module):
         return y + self.feed_forward(self.feed_forward_norm(y))
 
 
-def stage_blocks(architecture: Architecture, stage: int) -> nn.Sequential:
+def stage_blocks(architecture: Architecture, stage: int, convolutions: int) -> nn.Sequential:
     width = architecture.widths[stage]
     return nn.Sequential(
-        *(ResidualConvolution(width) for _ in range(architecture.convolutions[stage])),
+        *(ResidualConvolution(width) for _ in range(convolutions)),
         *(Block(width, architecture) for _ in range(architecture.depths[stage])),
     )

@@ -21,6 +21,11 @@ def depthwise(x: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
     return channels_last(F.conv2d(channels_first(x), kernel, bias, padding=size // 2, groups=width))
 
 
+def mixed_inputs(kernel: Tensor, mix: Tensor) -> Tensor:
+    """A kernel (out, old, k, k) for new inputs, of which `mix` (old, new) makes the old ones."""
+    return torch.einsum("oihw,ij->ojhw", kernel, mix)
+
+
 class Convolution(nn.Module):
     """3×3 convolution, BatchNorm, leaky ReLU."""
 

@@ -38,15 +38,15 @@ class BlockResponse:
 
 def grad_cam(network: LaplacianFormer, image: Tensor, number: int) -> np.ndarray:
     """Grad-CAM at the last decoder stage, for the class's mean logit where it wins: (H, W) ≥ 0."""
-    logits, stages = network.logits_and_stages(image)
+    logits, stages, _ = network.outputs(image)
     region = logits.argmax(dim=1) == number
     if not region.any():
         return np.zeros(image.shape[2:], np.float32)
-    (gradient,) = torch.autograd.grad(logits[:, number][region].mean(), stages[-1])
+    (gradient,) = torch.autograd.grad(logits[:, number][region].mean(), stages[0])
     # A LayerNorm follows, so gradient · features is zero on the class itself. Measuring the
     # features from their mean only shifts the map, and puts its zero at the background.
     heat = (
-        (_varying(stages[-1].detach()) * gradient.mean(dim=(1, 2), keepdim=True)).sum(dim=3).relu()
+        (_varying(stages[0].detach()) * gradient.mean(dim=(1, 2), keepdim=True)).sum(dim=3).relu()
     )
     return nn.functional.interpolate(heat[None], image.shape[2:], mode="bilinear")[0, 0].numpy()
 

@@ -52,7 +52,8 @@ class Cache:
         self.entries, self.channels = entries, channels
         self.starts = np.cumsum([0, *(entry.count for entry in entries)])
         self.rows = int(self.starts[-1])
-        self.canvas: list[int] = np.max([entry.size for entry in entries], axis=0).tolist()
+        rows, columns = np.max([entry.size for entry in entries], axis=0).tolist()
+        self.canvas: tuple[int, int] = rows, columns
         self.bytes = self.rows * math.prod(self.canvas) * (2 * channels + LABEL_ZOOM**2)
 
     def locate(self, row: int) -> tuple[int, int]:
@@ -60,20 +61,30 @@ class Cache:
         position = int(np.searchsorted(self.starts, row, side="right")) - 1
         return position, int(row - self.starts[position])
 
-    def read(self, image_rows: np.ndarray, label_rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(B, n) and (B,) rows -> (B, n × channels, *canvas) images and (B, 1, *finer) labels."""
-        images = np.zeros((*image_rows.shape, self.channels, *self.canvas), np.float16)
-        finer = [LABEL_ZOOM * side for side in self.canvas]
-        labels = np.zeros((len(label_rows), 1, *finer), np.uint8)
-        for member, row in enumerate(label_rows):
+    def read(self, places: np.ndarray, window: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        """Windows of images (B, n × channels, *window), and of their labels (B, 1, *finer).
+
+        `places` is (B, 3 + n): a window's top and left, the labelled row, and the n input rows.
+        """
+        inputs = places.shape[1] - 3
+        images = np.zeros((len(places), inputs, self.channels, *window), np.float16)
+        finer = [LABEL_ZOOM * side for side in window]
+        labels = np.zeros((len(places), 1, *finer), np.uint8)
+        for member, (top, left, row, *sources) in enumerate(places.tolist()):
             position, index = self.locate(row)
             entry = self.entries[position]
             # Mapped anew each time, so that the pages do not stay in this process's memory.
             planes, drawn = _split(np.memmap(entry.path, mode="r"), entry.count, entry.size)
-            rows, columns = entry.size
-            images[member, ..., :rows, :columns] = planes[image_rows[member] - row + index]
-            labels[member, 0, : LABEL_ZOOM * rows, : LABEL_ZOOM * columns] = drawn[index]
-        return images.reshape(len(images), -1, *self.canvas), labels
+            for number, source in enumerate(sources):
+                _fill(images[member, number], planes[source - row + index, :, top:, left:])
+            _fill(labels[member, 0], drawn[index, LABEL_ZOOM * top :, LABEL_ZOOM * left :])
+        return images.reshape(len(images), -1, *window), labels
+
+
+def _fill(window: np.ndarray, source: np.ndarray) -> None:
+    """Copy as much of the source's top left corner as both have room for."""
+    rows, columns = np.minimum(window.shape[-2:], source.shape[-2:])
+    window[..., :rows, :columns] = source[..., :rows, :columns]
 
 
 def build_cache(data: LabelledData, spec: ModelSpec, folder: Path) -> Cache:

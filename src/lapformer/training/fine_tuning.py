@@ -5,25 +5,15 @@ from torch import Tensor
 
 from lapformer.model.spec import ModelSpec
 from lapformer.model.store import Model
-from lapformer.nn.network import LaplacianFormer
+from lapformer.nn.interface import Network
 
 
-def inherit_weights(network: LaplacianFormer, spec: ModelSpec, source: Model) -> None:
-    state, inherited = network.state_dict(), source.network().state_dict()
-    first = "stem.0.conv.weight" if network.stem else "encoder.0.embedding.conv.weight"
-    inherited[first] = torch.einsum("oihw,ij->ojhw", inherited[first], _inputs(source.spec, spec))
-
-    # Classes that share a name keep their rows; new ones start afresh.
+def inherit_weights(network: Network, spec: ModelSpec, source: Model) -> None:
+    """Classes that share a name keep their output weights; new ones start afresh."""
     before = ["", *(name.casefold() for name in source.spec.classes.values())]
     now = ["", *(name.casefold() for name in spec.classes.values())]
-    for name in ("head.classifier.weight", "head.classifier.bias"):
-        old = inherited[name].unflatten(0, (-1, len(before)))
-        new = state[name].unflatten(0, (-1, len(now))).clone()
-        for row, label in enumerate(now):
-            if label in before:
-                new[:, row] = old[:, before.index(label)]
-        inherited[name] = new.flatten(0, 1)
-    network.load_state_dict(inherited)
+    rows = {row: before.index(name) for row, name in enumerate(now) if name in before}
+    network.inherit(source.network().state_dict(), _inputs(source.spec, spec), rows)
 
 
 def _inputs(before: ModelSpec, now: ModelSpec) -> Tensor:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lapformer.nn.interface import Network
 from lapformer.nn.layers import channels_first
-from lapformer.nn.network import LaplacianFormer
 from lapformer.training.distributed import sum_over_ranks
 
 DICE_WEIGHT = 0.6
@@ -61,18 +61,18 @@ def dice_and_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
 class Objective(nn.Module):
     """The network, the heads that only training uses, and the loss."""
 
-    def __init__(self, network: LaplacianFormer, deep_supervision: float) -> None:
+    def __init__(self, network: Network, deep_supervision: float) -> None:
         super().__init__()
         self.network, self.deep_supervision = network, deep_supervision
         self.classes = network.architecture.classes
-        widths = network.architecture.widths[:3] if deep_supervision else ()
-        self.classifiers = nn.ModuleList(nn.Linear(width, self.classes) for width in widths)
+        self.stages = network.stages if deep_supervision else []
+        self.classifiers = nn.ModuleList(nn.Linear(s.width, self.classes) for s in self.stages)
 
     def forward(self, images: Tensor, labels: Tensor, taught: Tensor | None = None) -> Tensor:
         """`labels` is (B, 1, H, W) of class numbers; any higher number is ignored.
         `taught` holds a teacher's logits."""
-        logits, stages = self.network.logits_and_stages(images)
-        heads = [head(x) for head, x in zip(self.classifiers, reversed(stages), strict=False)]
+        logits, maps, _ = self.network.outputs(images)
+        heads = [head(x) for head, x in zip(self.classifiers, maps, strict=False)]
         with torch.autocast(images.device.type, enabled=False):
             numbers = torch.arange(self.classes, device=labels.device, dtype=labels.dtype)
             targets = (labels == numbers[:, None, None]).float()
@@ -80,8 +80,10 @@ class Objective(nn.Module):
                 soft = taught.float().softmax(dim=1) * (labels < self.classes)
                 targets = targets.lerp(soft, TEACHER_SHARE)
             loss = dice_and_cross_entropy(logits, targets)
-            for stride, head in zip((4, 2, 2), heads, strict=False):
-                targets = F.avg_pool2d(targets, stride, ceil_mode=True)
+            stride = 1
+            for stage, head in zip(self.stages, heads, strict=True):
+                targets = F.avg_pool2d(targets, stage.stride // stride, ceil_mode=True)
+                stride = stage.stride
                 coarse = dice_and_cross_entropy(channels_first(head).contiguous(), targets)
                 loss = loss + self.deep_supervision * coarse
         return loss

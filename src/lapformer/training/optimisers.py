@@ -7,10 +7,9 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from lapformer.training.losses import Objective
 from lapformer.training.settings import Settings
 
-WARM_UP_STEPS = 30
-DECAY_SHARE = 0.7
 NEWTON_SCHULZ_STEPS = 3
 
 
@@ -66,49 +65,45 @@ class Muon(torch.optim.Optimizer):
 class Optimisers:
     """A recipe's optimisers behind one step. The rate is a tensor, so a CUDA graph can read it."""
 
-    def __init__(self, module: nn.Module, settings: Settings, bf16: bool) -> None:
-        self.settings = settings
-        self.parameters = list(module.parameters())
+    def __init__(self, objective: Objective, settings: Settings, bf16: bool) -> None:
+        self.recipe, self.peak_rate = settings.method, settings.learning_rate
+        self.parameters = [weight for weight in objective.parameters() if weight.requires_grad]
         device = self.parameters[0].device
         self.rate = torch.zeros((), device=device)
+        self.pretrained_rate = torch.zeros((), device=device)
+        self.pretrained_share = settings.pretrained_rate
         decay = settings.weight_decay
         self.all: list[torch.optim.Optimizer]
-        if settings.recipe == "paper":
+        if self.recipe.optimiser == "sgd":
             self.all = [
                 torch.optim.SGD(self.parameters, self.rate, 0.9, weight_decay=decay, fused=True)
             ]
             return
-        matrices: list[Tensor] = []
-        others: list[Tensor] = []
-        for name, weight in module.named_parameters():
-            is_matrix = weight.ndim > 1 and weight.shape[1] > 2 and "classifier" not in name
-            (matrices if is_matrix else others).append(weight)
-        self.all = [
-            Muon(matrices, self.rate, decay, bf16),
-            torch.optim.AdamW(
-                others,
-                self.rate,
-                betas=(0.9, 0.99),
-                weight_decay=0,
-                fused=True,
-                capturable=device.type == "cuda",
-            ),
-        ]
+
+        def adam(weights: list[nn.Parameter], rate: Tensor) -> torch.optim.Optimizer:
+            on_cuda = device.type == "cuda"
+            return torch.optim.AdamW(
+                weights, rate, (0.9, 0.99), weight_decay=0, fused=True, capturable=on_cuda
+            )
+
+        matrices = objective.network.hidden_matrices()
+        pretrained = [w for w in objective.network.pretrained_parameters() if w.requires_grad]
+        taken = {*matrices, *pretrained}
+        others = [weight for weight in self.parameters if weight not in taken]
+        self.all = [Muon(matrices, self.rate, decay, bf16), adam(others, self.rate)]
+        if pretrained:
+            self.all.append(adam(pretrained, self.pretrained_rate))
 
     def schedule(self, step: int, progress: float) -> float:
         """Set the rate for a step that is `progress` (0..1) of the way through the run."""
-        if self.settings.recipe == "paper":
-            share = (1 - progress) ** 0.9
-        else:
-            warmth = max((step + 1) / WARM_UP_STEPS, 10 * progress)
-            share = min(1, warmth, (1 - progress) / DECAY_SHARE)
-        rate = share * self.settings.learning_rate
+        rate = self.recipe.rate_share(step, progress) * self.peak_rate
         self.rate.fill_(rate)
+        self.pretrained_rate.fill_(rate * self.pretrained_share)
         return rate
 
     def step(self) -> None:
-        if self.settings.recipe != "paper":
-            nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=self.rate.device.type != "mps")
+        if limit := self.recipe.clip_norm:
+            nn.utils.clip_grad_norm_(self.parameters, limit, foreach=self.rate.device.type != "mps")
         for optimiser in self.all:
             optimiser.step()
 

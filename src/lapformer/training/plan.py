@@ -19,10 +19,11 @@ from lapformer.model.postprocess import choose_cleaning
 from lapformer.model.spec import Cleaning, ModelSpec, Preprocessing
 from lapformer.model.store import Model
 from lapformer.nn.architecture import Architecture, Design
+from lapformer.nn.network import build_network, seeded
 from lapformer.parallel import rank_and_world
 from lapformer.training.cache import Cache, build_cache
 from lapformer.training.preprocessing import derive_preprocessing
-from lapformer.training.settings import PAPER_EPOCHS, Settings
+from lapformer.training.settings import Settings
 
 WORKING_SIDE = {"small": 192, "base": 256, "paper": 224}
 PATCH_SHARE, MIN_PATCH_SIDE = 0.78, 128
@@ -88,26 +89,26 @@ def make_plan(
         spec = spec.but(preprocessing=spec.preprocessing.but(crop_to_body=False))
         cache = build_cache(data, spec, cache_folder)
 
-    trained, is_fast = spec.preprocessing, settings.recipe == "fast"
+    trained, recipe = spec.preprocessing, settings.method
     patch = settings.patch or _patch(trained, cache, WORKING_SIDE[settings.size or "small"])
     world = rank_and_world()[1]
     affordable = BATCH_PIXELS[device.type] // math.prod(patch)
     batch_size = settings.batch_size or world * min(32, max(4, affordable))
     bf16 = uses_bf16(device, settings.precision)
     epochs = settings.epochs
-    if not (is_fast or settings.minutes or settings.steps):
-        epochs = epochs or PAPER_EPOCHS
+    if not (epochs or settings.minutes or settings.steps):
+        epochs = recipe.epochs
     steps = math.ceil(epochs * cache.rows / batch_size) if epochs else settings.steps
     megapixels = cache.rows * math.prod(trained.size) / 1e6
     minutes = None if steps else settings.minutes or float(np.clip(round(megapixels / 2), 3, 10))
 
     mirror = settings.mirror
     if mirror is None:
-        mirror = is_fast and not trained.volumes and _keeps_to_no_side(cache)
+        mirror = not trained.volumes and _keeps_to_no_side(cache)
     looks = np.array([entry.appearance for entry in cache.entries])
     spec = spec.but(
-        mirror=mirror and not trained.volumes,
-        cleaning=_cleaning(cache, spec) if is_fast else {},
+        mirror=mirror and not (trained.volumes or recipe.predicts_plainly),
+        cleaning={} if recipe.predicts_plainly else _cleaning(cache, spec),
         appearance=tuple(zip(looks.min(axis=0).tolist(), looks.max(axis=0).tolist(), strict=True)),
     )
     plan = Plan(
@@ -187,10 +188,8 @@ def _micro_batch(
     batch: int, patch: tuple[int, int], network: Architecture, bf16: bool, device: torch.device
 ) -> int:
     """The batch in as few equal pieces as fit, by a count of the numbers kept for the gradient."""
-    stages = zip(network.widths, network.depths, network.convolutions, strict=True)
-    per_pixel = 2 * network.detail_width + 6 * network.classes + 4 * network.in_channels + 64
-    for stage, (width, blocks, convolutions) in enumerate(stages):
-        per_pixel += width * (10 + 80 * blocks + 8 * convolutions) // 4 ** (stage + 2)
+    with seeded(0):
+        per_pixel = build_network(network).activations_per_pixel()
     needed = per_pixel * math.prod(patch) * (3 if bf16 else 4)
     if device.type == "cuda":
         room = torch.cuda.mem_get_info(device)[0] // 2

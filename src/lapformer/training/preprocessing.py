@@ -47,7 +47,7 @@ def derive_preprocessing(data: LabelledData, settings: Settings, side: int) -> P
         size=(PAPER_SIDE, PAPER_SIDE),
         neighbours=settings.neighbours if np.median(shapes[:, 0]) > 1 else (0,),
     )
-    if settings.recipe == "paper":
+    if settings.method.whole_slices:
         size = (settings.working_size or PAPER_SIDE,) * 2
         repeats = 3 if len(windows) == 1 else 1  # the paper's network takes three channels
         return draft.but(size=size, stretch=True, neighbours=draft.neighbours * repeats)

@@ -7,14 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from lapformer.model.preprocess import neighbours_of
-from lapformer.training.augmentation import NOISE_OFFSETS, draw_fast, draw_paper, pack
 from lapformer.training.cache import Cache
+from lapformer.training.distortions import NOISE_OFFSETS, pack
 from lapformer.training.plan import Plan
 from lapformer.training.settings import Settings
 
+WINDOW_SIDES = 3  # what is read around a crop, in its sides: enough for it to be turned and shrunk
+
 
 class Batch(NamedTuple):
-    rows: np.ndarray  # (B, 1 + neighbours): the labelled slice, then the inputs, as cache rows
+    places: np.ndarray  # (B, 3 + neighbours), for `Cache.read`
     draws: np.ndarray  # (B, numbers), for `Augmenter`
 
 
@@ -23,7 +25,9 @@ class Sampler:
 
     def __init__(self, cache: Cache, plan: Plan, settings: Settings) -> None:
         self.cache, self.plan, self.settings = cache, plan, settings
-        self.patch, self.canvas = np.array(plan.patch[::-1]), np.array(cache.canvas[::-1])
+        self.patch = np.array(plan.patch[::-1])
+        rows, columns = (min(side, WINDOW_SIDES * max(plan.patch)) for side in cache.canvas)
+        self.window = rows, columns
         holders = defaultdict(list)
         for position, entry in enumerate(cache.entries):
             for number in entry.points:
@@ -33,32 +37,30 @@ class Sampler:
     def batch(self, step: int, members: range) -> Batch:
         """The given members of a step's whole batch."""
         first = step * self.plan.batch_size
-        rows, draws = zip(*(self._sample(first + member) for member in members), strict=True)
-        return Batch(np.array(rows), np.array(draws))
+        places, draws = zip(*(self._sample(first + member) for member in members), strict=True)
+        return Batch(np.array(places), np.array(draws))
 
     def _sample(self, serial: int) -> tuple[list[int], np.ndarray]:
         rng = np.random.default_rng([self.settings.seed, serial])
         position, index, focus = self._place(rng, serial)
         entry, trained = self.cache.entries[position], self.plan.spec.preprocessing
         size, channels = np.array(entry.size[::-1]), len(trained.windows)
-        strength, step = self.plan.augmentation, entry.step
-        if self.settings.recipe == "paper":
-            distortion, shift = draw_paper(rng, channels)
-            centre = size / 2 + shift * self.patch
-        else:
-            distortion = draw_fast(rng, channels, strength, self.plan.mirror)
-            slack = np.maximum(size - self.patch, 0) / 2
-            aim = rng.uniform(-slack, slack) if focus is None else focus - size / 2
-            jitter = self.patch * rng.uniform(-1, 1, (2, 2))
-            centre = size / 2 + np.clip(aim + 0.25 * jitter[0], -slack, slack)
-            centre += 0.08 * strength * jitter[1]
-            step *= np.exp(0.4 * strength * rng.uniform(-1, 1))  # as thinner or thicker slices
-        inputs = neighbours_of(index, trained.neighbours, step, entry.count)
+        recipe, strength = self.settings.method, self.plan.augmentation
+        distortion = recipe.draw(rng, channels, strength, self.plan.mirror)
+        slack = np.maximum(size / self.patch - 1, 0) / 2
+        if focus is not None:
+            focus = (focus - size / 2) / self.patch
+        offset, thickness = recipe.frame(rng, slack, focus, strength)
+        centre = size / 2 + (offset + distortion.shift) * self.patch
+        inputs = neighbours_of(index, trained.neighbours, entry.step * thickness, entry.count)
         if rng.random() < 0.05 * strength:  # as at the end of a scan
             inputs = (np.minimum if rng.random() < 0.5 else np.maximum)(inputs, index)
         rows = self.cache.starts[position] + np.array([index, *inputs])
         noise_at = int(rng.integers(NOISE_OFFSETS))
-        return rows.tolist(), pack(distortion, centre, self.patch, self.canvas, noise_at)
+        window = np.array(self.window[::-1])
+        corner = np.clip(centre - window / 2, 0, np.maximum(size - window, 0)).astype(int)
+        place = [*corner[::-1].tolist(), *rows.tolist()]
+        return place, pack(distortion, centre - corner, self.patch, window, noise_at)
 
     def _place(self, rng: np.random.Generator, serial: int) -> tuple[int, int, np.ndarray | None]:
         """A case, one of its slices, and perhaps the (x, y) of a labelled voxel in it."""

@@ -17,18 +17,9 @@ from lapformer.config import Config, Device, Precision
 from lapformer.data.options import DataOptions
 from lapformer.errors import LapformerError
 from lapformer.nn.architecture import SIZES, Design, Size
+from lapformer.training.recipes import RECIPES, Recipe
 
 BUDGETS = ("minutes", "steps", "epochs")
-PAPER_EPOCHS = 400
-
-PAPER_RECIPE = {
-    "learning_rate": 0.05,
-    "weight_decay": 1e-4,
-    "batch_size": 24,
-    "deep_supervision": 0.0,
-    "foreground_share": 0.0,
-    "neighbours": (0,),
-}
 
 
 class Goal(Config):
@@ -97,10 +88,13 @@ class Grid(Config):
         return self
 
 
-class Recipe(Config):
+class Hyperparameters(Config):
     """The numbers of the fast recipe."""
 
     learning_rate: PositiveFloat = Field(6e-3, description="The peak rate.")
+    pretrained_rate: NonNegativeFloat = Field(
+        0.05, description="The share of that rate at which a pretrained encoder learns."
+    )
     weight_decay: NonNegativeFloat = Field(0.05, description="Decay of the weight matrices.")
     batch_size: PositiveInt | None = Field(
         None, description="Slices in a step, over all processes. Default: from the device."
@@ -152,14 +146,19 @@ class Machine(Config):
     checkpoint_seconds: NonNegativeFloat = Field(45.0, description="The time between checkpoints.")
 
 
-class Settings(Machine, Design, Recipe, Grid, DataOptions, Goal):
+class Settings(Machine, Design, Hyperparameters, Grid, DataOptions, Goal):
     @classmethod
     def resolve(cls, given: Mapping[str, Any], default_size: Size) -> Self:
         """Fill what was not given from the named size and recipe."""
-        is_paper = given.get("recipe") == "paper"
-        size = given.get("size") or ("paper" if is_paper else default_size)
-        named = SIZES.get(size, SIZES[default_size]) | (PAPER_RECIPE if is_paper else {})
-        return cls.checked({**named, **given, "size": size}, "Bad setting")
+        name = Goal.checked({"recipe": given.get("recipe", "fast")}, "Bad setting").recipe
+        values = {"size": default_size, **RECIPES[name].defaults, **given}
+        design = SIZES.get(values["size"], SIZES[default_size])
+        return cls.checked(design | values, "Bad setting")
+
+    @property
+    def method(self) -> Recipe:
+        """The recipe that `recipe` names."""
+        return RECIPES[self.recipe]
 
 
 def read_settings(path: Path) -> dict[str, Any]:

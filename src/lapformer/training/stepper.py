@@ -8,22 +8,20 @@ from torch import Tensor
 
 from lapformer.hardware import keep_freed_memory
 from lapformer.model.store import Model
-from lapformer.nn.network import LaplacianFormer
 from lapformer.parallel import rank_and_world
 from lapformer.training.augmentation import Augmenter
 from lapformer.training.cache import Cache
 from lapformer.training.distributed import replicated
-from lapformer.training.fine_tuning import inherit_weights
-from lapformer.training.losses import Objective
 from lapformer.training.optimisers import Optimisers
 from lapformer.training.plan import Plan
+from lapformer.training.resident import ResidentCache
 from lapformer.training.sampling import Sampler
 from lapformer.training.settings import Settings
+from lapformer.training.start import Start, initial_objective
 
 RESIDENT_SHARE = 0.25  # of a GPU's free memory, for holding the whole data set
 COMPILE_MINUTES, COMPILE_STEPS = 8, 20_000  # shorter runs do not win the compile time back
 EAGER_STEPS = 3  # before a CUDA graph is captured, so that every buffer and plan exists
-AVERAGE_SPAN = 0.02  # the weights are averaged over about this share of the steps so far
 
 
 class Stepper:
@@ -33,25 +31,21 @@ class Stepper:
         plan: Plan,
         settings: Settings,
         device: torch.device,
-        source: Model | None = None,
+        source: Start | None = None,
         teacher: Model | None = None,
     ) -> None:
         """`source` is a model to start from; `teacher`, one to learn from."""
         keep_freed_memory()
         self.cache, self.plan, self.device = cache, plan, device
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(settings.seed)
-            network = LaplacianFormer.of(plan.spec.architecture)
-            if source:
-                inherit_weights(network, plan.spec, source)
-            self.objective = Objective(network, settings.deep_supervision).to(device).train()
+        self.objective = initial_objective(plan, settings, source).to(device).train()
+        network = self.objective.network
         self.teacher = teacher.network().to(device).requires_grad_(False) if teacher else None
         self.optimisers = Optimisers(self.objective, settings, plan.bf16)
         self.sampler = Sampler(cache, plan, settings)
         self.augmenter = Augmenter(plan.spec.architecture.in_channels, plan.patch, device)
         self.weights = {k: v for k, v in network.state_dict().items() if v.is_floating_point()}
         self.averaged = {name: weight.clone() for name, weight in self.weights.items()}
-        self.averages = settings.recipe != "paper"
+        self.average_span = settings.method.average_span
 
         rank, world = rank_and_world()
         share = plan.batch_size // world
@@ -63,30 +57,29 @@ class Stepper:
             if self.teacher:
                 self.teacher.compile(dynamic=False)
 
-        self.resident: tuple[Tensor, Tensor] | None = None
+        self.resident: ResidentCache | None = None
         if device.type == "cuda" and cache.bytes < RESIDENT_SHARE * torch.cuda.mem_get_info()[0]:
-            self.resident = self._upload()
+            self.resident = ResidentCache(cache, device)
         self.captures = device.type == "cuda" and world == 1
         self.graph: torch.cuda.CUDAGraph | None = None
         self.steps_here = 0
 
     def __call__(self, step: int) -> Tensor:
         """Train on the step's batch and return its loss, without waiting for the device."""
-        rows, draws = self.sampler.batch(step, self.members)
-        arrays = (rows,) if self.resident else self.cache.read(rows[:, 1:], rows[:, 0])
+        places, draws = self.sampler.batch(step, self.members)
+        arrays = (places,) if self.resident else self.cache.read(places, self.sampler.window)
         inputs = [torch.from_numpy(array) for array in (draws, *arrays)]
         if self.captures:
             loss = self._replay(inputs)
         else:
             loss = self._train(*(tensor.to(self.device) for tensor in inputs))
-        newest = min(1.0, 1 / (AVERAGE_SPAN * (step + 1))) if self.averages else 1.0
+        newest = 1 / max(1.0, self.average_span * (step + 1))
         torch._foreach_lerp_(list(self.averaged.values()), list(self.weights.values()), newest)
         return loss
 
     def _train(self, draws: Tensor, *data: Tensor) -> Tensor:
         if self.resident:
-            (rows,) = data
-            data = self.resident[0][rows[:, 1:]].flatten(1, 2), self.resident[1][rows[:, 0]]
+            data = self.resident.read(data[0], self.sampler.window)
         self.objective.zero_grad()
         pieces = list(zip(*(x.split(self.plan.micro_batch) for x in (*data, draws)), strict=True))
         total = torch.zeros((), device=self.device)
@@ -123,15 +116,6 @@ class Stepper:
                 self.loss = self._train(*self.slots)
         self.graph.replay()
         return self.loss.clone()
-
-    def _upload(self) -> tuple[Tensor, Tensor]:
-        chunks = np.array_split(np.arange(self.cache.rows), self.cache.rows // 256 + 1)
-        parts = [
-            [torch.from_numpy(x).to(self.device) for x in self.cache.read(rows[:, None], rows)]
-            for rows in chunks
-        ]
-        images, labels = zip(*parts, strict=True)
-        return torch.cat(images), torch.cat(labels)
 
     def state(self) -> dict[str, Tensor]:
         parts = {
