@@ -28,7 +28,8 @@ class Dataset:
     Attributes:
         class_names: Of the foreground ids.
         ignore_label: The id of voxels that were not labelled.
-        modalities: Per channel.
+        channel_names: Empty if the channels have none.
+        windowed: The files come with the preset's window applied, as 0..1.
         folds: The validation cases of each given fold.
         unpaired: Images without a mask, and masks without an image.
         skipped: A message for each file that was passed over, such as a localizer.
@@ -40,8 +41,17 @@ class Dataset:
     cases: tuple[Case, ...]
     class_names: dict[int, str] = field(default_factory=dict)
     ignore_label: int | None = None
-    modalities: tuple[Modality | None, ...] = ()
+    channel_names: tuple[str, ...] = ()
+    windowed: bool = False
     folds: tuple[tuple[str, ...], ...] = ()
     unpaired: tuple[Source, ...] = ()
     skipped: tuple[str, ...] = ()
     errors: tuple[str, ...] = ()
+    patients_from: str = "the names"
+
+    @property
+    def modalities(self) -> tuple[Modality | None, ...]:
+        """What the channels' names say."""
+        from lapformer.data.modality import modality_named
+
+        return tuple(map(modality_named, self.channel_names))

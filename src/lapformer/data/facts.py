@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from lapformer.data.identity import image_digest
 from lapformer.io.image import Geometry, Image, Mask, Modality
 from lapformer.io.stored import count_ids, slabs
 
@@ -25,6 +26,7 @@ class CaseFacts:
             and over its labelled voxels. The latter has n = 0 for an empty mask.
         class_voxels: Per id that occurs, background and the ignore label included.
         digest: Of the values and the grid, wherever and whenever the files were written.
+        image_digest: Of the image alone; see `identity`.
         finite: No value is NaN or infinite.
     """
 
@@ -37,6 +39,7 @@ class CaseFacts:
     foreground_sample: np.ndarray
     class_voxels: dict[int, int]
     digest: str
+    image_digest: str
     finite: bool = True
 
 
@@ -64,6 +67,7 @@ def measure(image: Image, mask: Mask, ignore_label: int | None = None) -> CaseFa
         ),
         class_voxels=counts,
         digest=digest.hexdigest(),
+        image_digest=image_digest(image),
         finite=bool(ranges[:, 2].all()),
     )
 

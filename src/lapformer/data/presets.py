@@ -2,13 +2,15 @@
 
 import random
 import re
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
 
 from lapformer.errors import LapformerError
 
 if TYPE_CHECKING:
     from lapformer.data.dataset import Case, Dataset
+    from lapformer.io.image import Modality
 
 SYNAPSE_CLASSES = {
     1: "spleen",
@@ -34,6 +36,28 @@ SYNAPSE_WINDOW_HU = (-125.0, 275.0)
 SYNAPSE_TRAIN = (5, 6, 7, 9, 10, 21, 23, 24, 26, 27, 28, 30, 31, 33, 34, 37, 39, 40)
 SYNAPSE_TEST = (1, 2, 3, 4, 8, 22, 25, 29, 32, 35, 36, 38)
 ISIC_SPLIT = (1815, 259, 520)
+NUMBERINGS = {"synapse": SYNAPSE_CLASSES, "transunet": TRANSUNET_CLASSES}
+PAPER_ORGANS = tuple(TRANSUNET_CLASSES.values())  # in the order of the paper's tables
+
+
+@dataclass(frozen=True)
+class Preset:
+    """What is known of a public data set.
+
+    Attributes:
+        arrange: Picks its cases, and gives them their split and class names.
+        classes: Those that are trained unless others are asked for; empty for all.
+        window: In the units of the raw scans. See `Dataset.windowed`.
+        validates: Whether training cases are held back, where no fold is asked for.
+        pretrained: "none" where our own starting weights have seen these cases.
+    """
+
+    arrange: Callable[["Dataset"], "Dataset"]
+    classes: tuple[str, ...] = ()
+    modality: "Modality | None" = None
+    window: tuple[float, float] | None = None
+    validates: bool = True
+    pretrained: Literal["none"] | None = None
 
 
 def is_transunet(dataset: "Dataset") -> bool:
@@ -54,7 +78,7 @@ def synapse(dataset: "Dataset") -> "Dataset":
             "Leave out --preset to train on other data."
         )
     names = TRANSUNET_CLASSES if is_transunet(dataset) else SYNAPSE_CLASSES
-    return replace(dataset, cases=tuple(cases), class_names=names)
+    return replace(dataset, cases=tuple(cases), class_names=names, windowed=is_transunet(dataset))
 
 
 def isic(dataset: "Dataset") -> "Dataset":
@@ -77,3 +101,11 @@ def isic(dataset: "Dataset") -> "Dataset":
 def _case_number(case: "Case") -> int | None:
     digits = re.search(r"\d+", case.name)
     return int(digits[0]) if digits else None
+
+
+PRESETS = {
+    "synapse": Preset(
+        synapse, PAPER_ORGANS, "CT", SYNAPSE_WINDOW_HU, validates=False, pretrained="none"
+    ),
+    "isic": Preset(isic),
+}

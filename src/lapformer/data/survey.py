@@ -4,14 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from lapformer.data.dataset import Case, Dataset
 from lapformer.data.duplicates import Fingerprint, find_duplicates, fingerprint
-from lapformer.data.facts import CaseFacts, measure
+from lapformer.data.facts import CaseFacts
+from lapformer.data.facts import measure as gather_facts
 from lapformer.errors import LapformerError, listing
 from lapformer.io import MaskCoding, ReadOptions, Source, align, read_channels
 from lapformer.io.coding import Evidence, decide_coding, examine
+from lapformer.io.image import Image, Mask
 from lapformer.io.reading import read_stored_mask
 from lapformer.io.source import DEFAULTS
 from lapformer.parallel import cores
@@ -42,6 +44,7 @@ class Survey:
     errors: tuple[str, ...]
     warnings: tuple[str, ...]
     duplicates: tuple[tuple[str, ...], ...]
+    measured: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +56,14 @@ class _Reading:
     names: dict[int, str]
     notes: tuple[str, ...]
     fingerprint: Fingerprint
+    measured: Any
 
 
-def survey(dataset: Dataset, options: ReadOptions = DEFAULTS) -> Survey:
+def survey(
+    dataset: Dataset,
+    options: ReadOptions = DEFAULTS,
+    measure: Callable[[Image, Mask], Any] | None = None,
+) -> Survey:
     """Read all cases. No fault stops the reading, so that all are reported at once."""
     errors = list(dataset.errors)
 
@@ -66,8 +74,11 @@ def survey(dataset: Dataset, options: ReadOptions = DEFAULTS) -> Survey:
         coding = coding or decide_coding([evidence])
         mask = coding.decode(stored, case.mask)
         mask = align(mask, image.geometry, (case.mask, case.images[0]), options)
-        facts = measure(image, mask, dataset.ignore_label)
-        return _Reading(case, facts, evidence, coding, mask.names, image.notes, fingerprint(image))
+        facts = gather_facts(image, mask, dataset.ignore_label)
+        measured = measure(image, mask) if measure and case.split != "test" else None
+        return _Reading(
+            case, facts, evidence, coding, mask.names, image.notes, fingerprint(image), measured
+        )
 
     readings = _in_threads(read, dataset.cases, errors)
     try:
@@ -99,7 +110,10 @@ def survey(dataset: Dataset, options: ReadOptions = DEFAULTS) -> Survey:
         *_class_warnings(class_ids, names),
     )
     duplicates = find_duplicates({each.case.name: each.fingerprint for each in readings})
-    return Survey(facts, coding, class_ids, names, tuple(errors), warnings, tuple(duplicates))
+    measured = {each.case.name: each.measured for each in readings if each.case.split != "test"}
+    return Survey(
+        facts, coding, class_ids, names, tuple(errors), warnings, tuple(duplicates), measured
+    )
 
 
 def mask_coding(masks: Sequence[Source], options: ReadOptions = DEFAULTS) -> MaskCoding:

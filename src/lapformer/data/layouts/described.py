@@ -10,12 +10,9 @@ from typing import Any
 from lapformer.data.dataset import Case, Dataset, SplitName
 from lapformer.data.layouts.folders import match_cases, read_folders
 from lapformer.data.layouts.listed import Row, read_listed
-from lapformer.data.pairing import words
 from lapformer.errors import LapformerError
 from lapformer.io import ReadOptions, Source, find_sources
-from lapformer.io.image import Modality
 
-_MR_WORDS = {"mr", "mri", "t", "flair", "adc", "dwi"}  # T1w and T2 begin with the word `t`
 _SPLIT_OF_LIST: dict[str, SplitName | None] = {
     "training": None,
     "validation": "val",
@@ -31,13 +28,13 @@ def read_described(file: Path, options: ReadOptions) -> Dataset:
         channels = description.get("channel_names") or description.get("modality") or {}
         if isinstance(channels, dict):
             channels = [channels[index] for index in sorted(channels, key=int)]
-        modalities = tuple(map(_modality, [channels] if isinstance(channels, str) else channels))
+        channels = tuple(map(str, [channels] if isinstance(channels, str) else channels))
         rows = list(_listed_rows(description))
     # nnU-Net v1 lists files without their channel numbers, so those are found by folder too.
     if rows and not any((root / "imagesTr").glob("*_0000.*")):
         dataset = read_listed(file, "Decathlon", rows, options)
     elif (root / "imagesTr").is_dir():
-        dataset = _read_nnunet_folders(root, len(modalities) or None, options)
+        dataset = _read_nnunet_folders(root, len(channels) or None, options)
     else:
         dataset = read_folders(root, options)
     ignore_label = next((i for i, name in names.items() if name.casefold() == "ignore"), None)
@@ -45,7 +42,7 @@ def read_described(file: Path, options: ReadOptions) -> Dataset:
         dataset,
         class_names={i: name for i, name in sorted(names.items()) if i not in (0, ignore_label)},
         ignore_label=ignore_label,
-        modalities=modalities,
+        channel_names=channels,
         folds=_folds(root / "splits_final.json"),
     )
 
@@ -75,11 +72,6 @@ def _class_names(labels: dict[str, Any], file: Path) -> dict[int, str]:
             )
         names[int(ids[0])] = name.strip()
     return names
-
-
-def _modality(channel: str) -> Modality | None:
-    terms = set(words(channel))
-    return "CT" if terms & {"ct", "cta"} else "MR" if terms & _MR_WORDS else None
 
 
 def _listed_rows(description: dict[str, Any]) -> Iterator[Row]:
