@@ -1,10 +1,13 @@
 """Choosing the device and the precision. Torch is imported only where it has to answer."""
 
 import ctypes
+import logging
 import os
 import platform
 import shutil
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +17,8 @@ from lapformer.errors import LapformerError
 
 if TYPE_CHECKING:
     import torch
+
+log = logging.getLogger(__name__)
 
 
 @cache
@@ -36,13 +41,62 @@ def may_have_gpu() -> bool:
 
 
 def choose_device(wanted: Device) -> "torch.device":
+    """`auto` is a GPU that works, or else the CPU."""
     import torch
 
-    usable = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
-    name = next(name for name in usable if usable[name]) if wanted == "auto" else wanted
-    if not usable[name]:
-        raise LapformerError(f"PyTorch finds no {name} device here. Use --device cpu.")
-    return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name)
+    if wanted in ("auto", "cuda") and torch.cuda.is_available():
+        device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
+        if not (fault := _gpu_fault(device)):
+            return device
+        if wanted == "cuda":
+            raise LapformerError(f"{fault} Install a PyTorch that can, or use --device cpu.")
+        _warn_once(f"{fault} Using the CPU.")
+    if wanted in ("auto", "mps") and torch.mps.is_available():
+        return torch.device("mps")
+    if wanted not in ("auto", "cpu"):
+        raise LapformerError(f"PyTorch finds no {wanted} device here. Use --device cpu.")
+    return torch.device("cpu")
+
+
+def _gpu_fault(device: "torch.device") -> str | None:
+    """PyTorch calls a GPU available even if it was built with no kernels for it."""
+    import torch
+
+    try:
+        torch.ones(1, device=device).add(1).item()
+    except (RuntimeError, AssertionError) as error:
+        return f"PyTorch {torch.__version__} cannot run on this GPU: {first_line(error)}."
+    return None
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)
+
+
+def first_line(error: BaseException) -> str:
+    """What a library's error says, without the pages of advice that follow."""
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
+def torch_threads(count: int) -> ThreadPoolExecutor:
+    """A pool in each of whose threads PyTorch uses one core.
+
+    PyTorch's own threads meet after every operation, so all stand still whenever the system
+    gives one's core to another program.
+    """
+    import torch
+
+    def use_one_core() -> None:
+        torch.get_num_threads()  # a thread's first call would undo the next one
+        torch.set_num_threads(1)
+
+    before = torch.get_num_threads()
+    pool = ThreadPoolExecutor(count, initializer=use_one_core)
+    all_started = threading.Barrier(count)
+    wait([pool.submit(all_started.wait) for _ in range(count)])
+    torch.set_num_threads(before)  # it is also the default of any thread that starts later
+    return pool
 
 
 def uses_bf16(device: "torch.device", precision: Precision) -> bool:
