@@ -49,6 +49,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (LapformerError, CycloptsError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] != "torch":
+            raise
+        print("error: This needs PyTorch, which is not installed: see the README.", file=sys.stderr)
+        return 2
     except KeyboardInterrupt as stop:
         print(str(stop) or "Stopped.", file=sys.stderr)
         return 128 + getattr(stop, "signal_number", 2)

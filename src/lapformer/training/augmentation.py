@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from lapformer.model.scaling import to_network_range
 from lapformer.training.distortions import LATTICE, NOISE_OFFSETS
 
 
@@ -34,4 +35,4 @@ class Augmenter:
         x.view(len(x), -1, *shading.shape[2:]).mul_(shading)
         grain = self.noise[noise_at.view(-1, 1).long() + self.positions].view_as(x)
         x = x.addcmul_(grain.mul_(noise).add_(offset), inside)
-        return x.clamp_(0, 1).mul_(2).sub_(1), labels
+        return to_network_range(x.clamp_(0, 1)), labels

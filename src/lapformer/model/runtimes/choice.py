@@ -1,26 +1,16 @@
-"""What a runtime is, and which one suits a job."""
+"""Which runtime suits a job."""
 
 import threading
-from typing import Literal, Protocol
-
-import numpy as np
+from functools import cached_property
 
 from lapformer.config import Device, Precision
-from lapformer.hardware import cpu_has_bf16, may_have_gpu
+from lapformer.errors import LapformerError
+from lapformer.hardware import choose_device, cpu_has_bf16, may_have_gpu, uses_bf16
+from lapformer.model.runtimes.interface import Runtime
 from lapformer.model.store import Model
 
 # Below this many pixels × parameters, importing torch costs more than bf16 or a GPU gives back.
 WORTH_TORCH = 2e13
-
-
-class Runtime(Protocol):
-    """Runs a network. Several threads call it at once."""
-
-    batch_pixels: int
-    """How many pixels it likes in one call."""
-
-    def __call__(self, slices: np.ndarray) -> np.ndarray:
-        """(B, channels, H, W) float32 in 0..1 -> (B, classes, H, W) float32 logits."""
 
 
 class Runtimes:
@@ -28,29 +18,47 @@ class Runtimes:
 
     def __init__(self, model: Model, device: Device, precision: Precision) -> None:
         self.model, self.device, self.precision = model, device, precision
-        self._started: dict[str, Runtime] = {}
+        self._parameters = sum(weight.size for weight in model.weights.values())
         self._lock = threading.Lock()
 
     def suited_to(self, pixels: int) -> Runtime:
         """The choice rests on one image alone, so its mask never depends on the other inputs."""
-        kind = self._choose(pixels * sum(weight.size for weight in self.model.weights.values()))
         with self._lock:
-            if kind not in self._started:
-                self._started[kind] = self._start(kind)
-            return self._started[kind]
+            if self._need_of_torch():
+                return self._torch
+            if pixels * self._parameters > WORTH_TORCH and self._torch_is_faster:
+                return self._torch
+            return self._onnx
 
-    def _choose(self, work: float) -> Literal["onnx", "torch"]:
-        if self.model.graph is None or self.device in ("cuda", "mps") or self.precision == "bf16":
-            return "torch"
-        gpu = self.device == "auto" and may_have_gpu()
-        bf16 = self.precision == "auto" and cpu_has_bf16()
-        return "torch" if (gpu or bf16) and work > WORTH_TORCH else "onnx"
+    def _need_of_torch(self) -> str | None:
+        if self.model.graph is None:
+            return "A model with no graph.onnx"
+        if self.device in ("cuda", "mps"):
+            return f"--device {self.device}"
+        return "--precision bf16" if self.precision == "bf16" else None
 
-    def _start(self, kind: str) -> Runtime:
-        if kind == "onnx":
-            from lapformer.model.runtimes.onnx import OnnxRuntime
+    @cached_property
+    def _torch_is_faster(self) -> bool:
+        may_use_gpu = self.device == "auto" and may_have_gpu()
+        if not (may_use_gpu or (self.precision == "auto" and cpu_has_bf16())):
+            return False
+        try:
+            device = choose_device(self.device)
+        except ImportError:  # a light install
+            return False
+        return device.type != "cpu" or uses_bf16(device, self.precision)
 
-            return OnnxRuntime(self.model)
-        from lapformer.model.runtimes.torch import TorchRuntime
+    @cached_property
+    def _onnx(self) -> Runtime:
+        from lapformer.model.runtimes.onnx import OnnxRuntime
 
+        return OnnxRuntime(self.model)
+
+    @cached_property
+    def _torch(self) -> Runtime:
+        try:
+            from lapformer.model.runtimes.torch import TorchRuntime
+        except ModuleNotFoundError as error:
+            message = f"{self._need_of_torch()} needs PyTorch, which is not installed."
+            raise LapformerError(message) from error
         return TorchRuntime(self.model, self.device, self.precision)

@@ -1,21 +1,19 @@
 """ONNX Runtime on the CPU: quick to start, and free of torch."""
 
-import os
-
 import numpy as np
-
-from lapformer.errors import LapformerError
-from lapformer.model.store import Model
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, on import
-
 import onnxruntime
 
+from lapformer.errors import LapformerError
+from lapformer.hardware import first_line
+from lapformer.model.runtimes.interface import Outputs, Runtime
+from lapformer.model.store import Model
 
-class OnnxRuntime:
+
+class OnnxRuntime(Runtime):
     batch_pixels = 50_000  # one slice at a time keeps the maps in the cache
 
     def __init__(self, model: Model) -> None:
+        assert model.graph
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         # Each worker thread runs its own slice, so resampling overlaps with the network.
@@ -29,14 +27,26 @@ class OnnxRuntime:
         }
         if self._weights:
             options.add_external_initializers(list(self._weights), list(self._weights.values()))
+        graph = model.graph if self._weights else _with_features_shown(model.graph)
         try:
             self._session = onnxruntime.InferenceSession(
-                model.graph, options, providers=["CPUExecutionProvider"]
+                graph, options, providers=["CPUExecutionProvider"]
             )
         except Exception as error:  # its error classes share no other base
-            reason = str(error).splitlines()[0]
-            raise LapformerError(f"The model's ONNX graph does not load: {reason}") from error
+            message = f"The model's ONNX graph does not load: {first_line(error)}."
+            raise LapformerError(message) from error
         self._window = np.array([[0, 1]] * model.spec.preprocessing.in_channels, np.float32)
 
-    def __call__(self, slices: np.ndarray) -> np.ndarray:
-        return self._session.run(None, {"image": slices, "window": self._window})[0]
+    def run(self, slices: np.ndarray) -> Outputs:
+        logits, *features = self._session.run(None, {"image": slices, "window": self._window})
+        return Outputs(logits, features[0] if features else None)
+
+
+def _with_features_shown(exported: bytes) -> bytes:
+    """An exported file has one output, for other programs' sake, but computes the features too."""
+    import onnx
+
+    model = onnx.load_from_string(exported)
+    if any("features" in node.output for node in model.graph.node):
+        model.graph.output.add(name="features")
+    return model.SerializeToString()

@@ -1,47 +1,45 @@
 """PyTorch, for GPUs and for CPUs with bf16 instructions."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from lapformer.config import Device, Precision
-from lapformer.hardware import choose_device, keep_freed_memory, uses_bf16
+from lapformer.hardware import choose_device, keep_freed_memory, torch_threads, uses_bf16
+from lapformer.model.runtimes.interface import Outputs, Runtime
+from lapformer.model.scaling import to_network_range
 from lapformer.model.store import Model
-from lapformer.nn.layers import Convolution
+from lapformer.parallel import cores
 
 
-class TorchRuntime:
+class TorchRuntime(Runtime):
     def __init__(self, model: Model, device: Device, precision: Precision) -> None:
         self.device = choose_device(device)
         self.bf16 = uses_bf16(self.device, precision)
-        self.batch_pixels = 200_000 if self.device.type == "cpu" else 2_000_000
+        on_cpu = self.device.type == "cpu"
+        self.batch_pixels = 110_000 if on_cpu else 2_000_000
         self.network = model.network().requires_grad_(False)
-        for layer in self.network.modules():
-            if isinstance(layer, Convolution):
-                layer.conv = nn.utils.fuse_conv_bn_eval(layer.conv, layer.norm)
-                layer.norm = nn.Identity()  # type: ignore[assignment]
+        self.network.fold_batch_norms()
         self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         for layer in self.network.modules():
             if self.bf16 and isinstance(layer, nn.Linear):
                 layer.bfloat16()  # once, where autocast would on every call
-        # A GPU's libraries keep handles and plans for each thread, so it gets one of its own.
-        self._gpu_thread = ThreadPoolExecutor(1)
-        self._cpu_turn = threading.Lock()
+        # A GPU's libraries keep handles and plans for each thread, so one thread feeds it.
+        self._threads = torch_threads(cores() if on_cpu else 1)
         keep_freed_memory()
 
-    def __call__(self, slices: np.ndarray) -> np.ndarray:
-        if self.device.type != "cpu":
-            return self._gpu_thread.submit(self._run, slices).result()
-        with self._cpu_turn:
-            return self._run(slices)
+    def run(self, slices: np.ndarray) -> Outputs:
+        return self._threads.submit(self._run, slices).result()
 
     @torch.inference_mode()
-    def _run(self, slices: np.ndarray) -> np.ndarray:
+    def _run(self, slices: np.ndarray) -> Outputs:
+        images = to_network_range(torch.from_numpy(slices).to(self.device))
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-            logits = self.network(torch.from_numpy(slices).to(self.device) * 2 - 1)
-        if self.device.type != "cuda":
-            return logits.float().cpu().numpy()
-        return torch.empty(logits.shape, pin_memory=True).copy_(logits.float()).numpy()
+            outputs = self.network.outputs(images)
+        return Outputs(_to_numpy(outputs.logits), _to_numpy(outputs.features))
+
+
+def _to_numpy(values: Tensor) -> np.ndarray:
+    if values.is_cuda:  # the copy is several times faster into pinned memory
+        return torch.empty(values.shape, pin_memory=True).copy_(values.float()).numpy()
+    return values.float().cpu().numpy()
