@@ -87,7 +87,7 @@ def test_thin_classes_get_a_finer_grid_than_thick_ones(tmp_path):
 def test_only_central_classes_in_photos_are_mirrored(phantoms, tmp_path):
     assert not planned(phantoms, tmp_path / "cache")[0].mirror
     plan, _ = planned(write_photos(tmp_path / "data"), tmp_path / "cache")
-    assert plan.mirror and plan.spec.mirror and plan.spec.classes == {255: "foreground"}
+    assert plan.mirror and plan.spec.flips and plan.spec.classes == {255: "foreground"}
 
 
 def test_several_channels_and_an_ignore_label_in_nnunets_layout(phantoms, tmp_path):

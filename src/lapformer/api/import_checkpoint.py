@@ -61,6 +61,7 @@ def import_checkpoint(
             windows=(BYTE_WINDOW,) * 3 if photos else (SYNAPSE_WINDOW_HU,),
             modalities=("other",) * 3 if photos else ("CT",),
             volumes=not photos,
+            converts_scale=True,
             axes=f"S{slice_axes}",
             size=RELEASED_SIZE,
             stretch=True,

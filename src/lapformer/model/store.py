@@ -1,6 +1,7 @@
 """Saving and finding models. A model folder holds JSON and safetensors, and never a pickle."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,9 +13,11 @@ from safetensors import SafetensorError
 from lapformer import files
 from lapformer.errors import LapformerError
 from lapformer.files import Location
-from lapformer.model.spec import ModelSpec
+from lapformer.model.spec import FORMAT_VERSION, ModelSpec
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from lapformer.nn.interface import Network
 
 SPEC, WEIGHTS, GRAPH = "model.json", "weights.safetensors", "graph.onnx"
@@ -38,8 +41,7 @@ class Model:
 
     @classmethod
     def of(cls, spec: ModelSpec, network: "Network") -> "Model":
-        state = network.state_dict()
-        return cls(spec, {name: np.array(state[name].cpu().numpy(), order="C") for name in state})
+        return cls(spec, as_arrays(network.state_dict()))
 
     def network(self) -> "Network":
         """A new float32 network on the CPU, in evaluation mode."""
@@ -61,7 +63,14 @@ class Model:
         files.write_bytes(folder / WEIGHTS, safetensors.numpy.save(self.weights))
         if self.graph:
             files.write_bytes(folder / GRAPH, self.graph)
+        else:
+            (folder / GRAPH).unlink(missing_ok=True)
         files.write_text(folder / SPEC, self.spec.model_dump_json(indent=2) + "\n")
+
+
+def as_arrays(tensors: Mapping[str, "Tensor"]) -> dict[str, np.ndarray]:
+    """Copies on the CPU, as a model keeps its weights."""
+    return {name: np.array(tensor.cpu().numpy(), order="C") for name, tensor in tensors.items()}
 
 
 def ready_models() -> list[str]:
@@ -111,6 +120,6 @@ def _parse_spec(text: str | bytes, origin: Path) -> ModelSpec:
         values = dict(json.loads(text))
     except (ValueError, TypeError) as error:
         raise LapformerError(f"{origin} is not a model's JSON: {error}.") from error
-    if (version := values.get("format_version")) != 1:
+    if (version := values.get("format_version")) not in range(1, FORMAT_VERSION + 1):
         raise LapformerError(f"{origin} has format {version}; upgrade lapformer to open it.")
     return ModelSpec.checked(values, origin)

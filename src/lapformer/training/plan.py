@@ -107,7 +107,9 @@ def make_plan(
         mirror = not trained.volumes and _keeps_to_no_side(cache)
     looks = np.array([entry.appearance for entry in cache.entries])
     spec = spec.but(
-        mirror=mirror and not (trained.volumes or recipe.predicts_plainly),
+        flips=("top-bottom", "left-right", "both")
+        if mirror and not (trained.volumes or recipe.predicts_plainly)
+        else (),
         cleaning={} if recipe.predicts_plainly else _cleaning(cache, spec),
         appearance=tuple(zip(looks.min(axis=0).tolist(), looks.max(axis=0).tolist(), strict=True)),
     )

@@ -44,6 +44,7 @@ def derive_preprocessing(data: LabelledData, settings: Settings, side: int) -> P
         modalities=modalities,
         volumes=volumes,
         axes=axes,
+        converts_scale=True,
         size=(PAPER_SIDE, PAPER_SIDE),
         neighbours=settings.neighbours if np.median(shapes[:, 0]) > 1 else (0,),
     )
