@@ -3,16 +3,26 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from lapformer.environment import prepare_environment
+
 __version__ = "0.1.0"
+
+prepare_environment()
 
 # Imported on first use, so that `--help`, `check` and ONNX prediction never wait for torch.
 _HOMES = {
+    "Cancelled": "errors",
+    "Comparison": "report.comparison",
+    "Evaluation": "report.evaluation",
+    "Image": "io.image",
     "LapformerError": "errors",
     "LaplacianFormer": "nn.network",
-    "Prediction": "model.segmenter",
+    "Mask": "io.image",
+    "Outcome": "api.predict",
+    "Prediction": "model.prediction",
     "Segmenter": "model.segmenter",
     "check": "api.check",
-    "compare": "api.evaluate",
+    "compare": "api.compare",
     "cross_validate": "api.cross_validate",
     "demo": "api.demo",
     "evaluate": "api.evaluate",
@@ -26,8 +36,14 @@ _HOMES = {
     "train": "api.train",
 }
 __all__ = [
+    "Cancelled",
+    "Comparison",
+    "Evaluation",
+    "Image",
     "LapformerError",
     "LaplacianFormer",
+    "Mask",
+    "Outcome",
     "Prediction",
     "Segmenter",
     "check",
@@ -47,18 +63,23 @@ __all__ = [
 
 if TYPE_CHECKING:
     from lapformer.api.check import check
+    from lapformer.api.compare import compare
     from lapformer.api.cross_validate import cross_validate
     from lapformer.api.demo import demo
-    from lapformer.api.evaluate import compare, evaluate
+    from lapformer.api.evaluate import evaluate
     from lapformer.api.explain import explain
     from lapformer.api.export import export
     from lapformer.api.import_checkpoint import import_checkpoint
-    from lapformer.api.predict import predict
+    from lapformer.api.predict import Outcome, predict
     from lapformer.api.train import train
-    from lapformer.errors import LapformerError
+    from lapformer.errors import Cancelled, LapformerError
     from lapformer.io import read_image, read_mask
-    from lapformer.model.segmenter import Prediction, Segmenter, load
+    from lapformer.io.image import Image, Mask
+    from lapformer.model.prediction import Prediction
+    from lapformer.model.segmenter import Segmenter, load
     from lapformer.nn.network import LaplacianFormer
+    from lapformer.report.comparison import Comparison
+    from lapformer.report.evaluation import Evaluation
 else:
 
     def __getattr__(name: str) -> object:

@@ -7,6 +7,10 @@ class LapformerError(Exception):
     """A mistake the user can fix. The message names the file, the cause and the way out."""
 
 
+class Cancelled(Exception):
+    """The caller's `cancel` event stopped the work. What was finished is kept."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the work, after what could be saved was."""
 
@@ -18,4 +22,5 @@ class Interrupted(KeyboardInterrupt):
 def listing(names: Iterable[object], most: int = 5) -> str:
     """`a, b, c and 7 more`."""
     texts = list(map(str, names))
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if texts[most:] else "")
+    shown = ", ".join(texts[:most])
+    return f"{shown} and {len(texts) - most} more" if len(texts) > most else shown

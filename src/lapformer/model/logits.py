@@ -2,16 +2,28 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import cv2
 import numpy as np
+
+from lapformer.errors import LapformerError
+
+NEGLIGIBLE_LOGIT = -6.2  # this far behind the winner, a probability is under 1/500
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
     weights = np.exp(logits - logits.max(axis=0))
     weights /= weights.sum(axis=0)
     return weights
+
+
+def expected_dice(overlap: np.ndarray) -> float:
+    """The mean over the classes that were found, from sums of `SliceScores.expected_overlap`."""
+    foreground = overlap[:, 1:]
+    inside, total, area = foreground[:, foreground[2] > 0]
+    return float(np.clip(2 * inside / (total + area), 0, 1).mean()) if area.size else 0.0
 
 
 @dataclass(frozen=True)
@@ -32,30 +44,36 @@ class SliceScores:
         return cls(np.log(mean + 1e-12), (slice(0, shape[0]), slice(0, shape[1])), shape)
 
     def draw_labels(self, labels: np.ndarray) -> None:
-        """Write the argmax of the resampled scores into `labels`, a zeroed array of `shape`."""
+        self.draw(labels, np.zeros_like(labels))
+
+    def draw(self, labels: np.ndarray, doubt: np.ndarray) -> None:
+        """Fill two zeroed uint8 arrays of `shape`: the argmax, and 255 × (1 − its probability)."""
+        numbers, probabilities, won = self._contenders
+        unsure = (255.5 - 255 * probabilities.max(axis=0)).astype(np.uint8)
+        doubt[self.box] = self._resampled(unsure)
+
         # Only a class that wins somewhere on the working grid is worth resampling.
-        winners = np.flatnonzero((self.logits == self.logits.max(axis=0)).any(axis=(1, 2)))
+        first, *others = numbers[won.any(axis=(1, 2))].tolist()
         inside = labels[self.box]
-        if winners[0]:
-            inside[:] = winners[0]
-        if len(winners) == 1:
+        if first:
+            inside[:] = first
+        if not others:
             return
-        best = self._resampled(self.logits[winners[0]])
-        for winner in winners[1:].tolist():
-            scores = self._resampled(self.logits[winner])
-            np.copyto(inside, winner, where=scores > best)
+        best = self._resampled(self.logits[first])
+        for number in others:
+            scores = self._resampled(self.logits[number])
+            np.copyto(inside, number, where=scores > best)
             np.maximum(best, scores, out=best)
 
-    def probabilities(self) -> np.ndarray:
-        """(classes, *shape) float32."""
+    def probabilities(self, quickly: bool = False) -> np.ndarray:
+        """(classes, *shape) float32. `quickly` gives 0 to the classes that never reach 1/500."""
+        numbers = self._contenders[0] if quickly else np.arange(len(self.logits))
         result = np.zeros((len(self.logits), *self.shape), np.float32)
         result[0] = 1
-        result[:, *self.box] = softmax(np.stack([self._resampled(plane) for plane in self.logits]))
+        result[0][self.box] = 0
+        resampled = np.stack([self._resampled(self.logits[number]) for number in numbers])
+        result[numbers, *self.box] = softmax(resampled)
         return result
-
-    def uncertainty(self) -> np.ndarray:
-        """One minus the winning probability, of `shape`."""
-        return self.placed(1 - softmax(self.logits).max(axis=0))
 
     def placed(self, plane: np.ndarray) -> np.ndarray:
         """Any map of the working grid, on the slice's own; zero outside the box."""
@@ -64,10 +82,30 @@ class SliceScores:
         return result
 
     def expected_overlap(self) -> np.ndarray:
-        """(3, classes): probability inside each class's mask, all its probability, its area."""
-        probabilities = softmax(self.logits[:, ::2, ::2])
-        won = probabilities == probabilities.max(axis=0)
-        return np.stack([x.sum(axis=(1, 2)) for x in (probabilities * won, probabilities, won)])
+        """(3, classes): probability inside each class's mask, all its probability, and its area.
+
+        The sums are in the slice's own pixels.
+        """
+        numbers, probabilities, won = self._contenders
+        sums = np.zeros((3, len(self.logits)))
+        sums[0, numbers] = np.einsum("chw,chw->c", probabilities, won)
+        sums[1, numbers] = probabilities.sum(axis=(1, 2))
+        sums[2, numbers] = [np.count_nonzero(plane) for plane in won]
+        rows, columns = self.box
+        return sums * (rows.stop - rows.start) * (columns.stop - columns.start) / won[0].size
+
+    @cached_property
+    def _contenders(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The few classes that matter in this slice, their probabilities, and where each wins."""
+        behind = self.logits - self.logits.max(axis=0)
+        numbers = np.flatnonzero(behind.max(axis=(1, 2)) > NEGLIGIBLE_LOGIT)
+        if not numbers.size:
+            raise LapformerError("the network gives NaN, so the model's weights are damaged")
+        behind = behind[numbers]
+        won = behind == 0
+        probabilities = np.exp(behind, out=behind)
+        probabilities /= probabilities.sum(axis=0)
+        return numbers, probabilities, won
 
     def _resampled(self, plane: np.ndarray) -> np.ndarray:
         rows, columns = (side.stop - side.start for side in self.box)

@@ -1,22 +1,47 @@
-"""Removing stray parts and filling holes, as far as the training labels justify it."""
+"""Cleaning: removing the stray parts, and filling the holes, that the network is unsure of.
 
-from collections.abc import Iterator, Mapping, Sequence
+Size is never a reason. Whatever the network is sure of stays, and so does each class's main part.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import cv2
 import numpy as np
-from scipy import ndimage
+from pydantic import Field, model_validator
 
+from lapformer.config import Config
+from lapformer.errors import listing
 from lapformer.io.image import Geometry
-from lapformer.model.spec import Cleaning
+from lapformer.model.parts import Runs
 
-Box = tuple[slice, ...]
+MIN_CASES = 5  # fewer say too little about what a class looks like
+MOST_CASES = 0.8
+SURE = 0.9
+SURE_OF_AN_ORGAN = 0.99  # a body has one liver, so a second needs more proof than a second lesion
+MIN_ORGANS = 3  # one or two classes that were always in one piece may well be lesions
+DOUBT_RATIO = 1.5  # a stray is at least this much more doubtful than its class's main part
+MAIN_SHARE = 0.95  # of a class, in the parts that count; the rest is noise of drawing
+DUST_PIXELS = 8  # so are holes this small
 
-MIN_CASES = 5  # fewer say too little about how small a real part can be
-DUST_VOXELS = 8  # in the training labels, noise of drawing or compression
-STRAY_SHARE = 0.5  # of the smallest labelled part
-LONE_SHARE = 0.1  # the same, for a part that is all there is of its class
-COARSE_SIDE = 256  # parts are found on a grid of at most about this many pixels a side
-_TOUCHING = np.ones((3, 3, 3), bool)
+
+class Cleaning(Config):
+    """One class's rules."""
+
+    sure: float = Field(0.0, ge=0, le=1)
+    """A part is a stray only if none of its voxels has this probability. 0 keeps every part."""
+    fill_holes: bool = False
+    """In a picture, fill the holes of which the network is nowhere sure."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, values: Any) -> Any:
+        """It stored the smallest labelled part, and removed parts by their size."""
+        if isinstance(values, dict) and "smallest_part" in values:
+            values = dict(values)
+            values["sure"] = SURE if values.pop("smallest_part") else 0.0
+        return values
 
 
 @dataclass(frozen=True)
@@ -26,89 +51,172 @@ class Parts:
     sizes: list[float]
     has_holes: bool
 
+    def lies_in(self, count: int) -> bool:
+        return sum(self.sizes[:count]) >= MAIN_SHARE * sum(self.sizes)
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What one rule did to one class.
+
+    Attributes:
+        rule: The field of `Cleaning`, or "largest_part".
+        voxels: Flat indices into the labels.
+        before, after: The class number of each of them.
+    """
+
+    rule: str
+    number: int
+    parts: int
+    voxels: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
+
+
+def voxel_size(geometry: Geometry) -> float:
+    """In mL; as a share of the image where there is no spacing."""
+    return geometry.voxel_ml or 1 / float(np.prod(geometry.shape))
+
 
 def measure_parts(labels: np.ndarray, geometry: Geometry) -> dict[int, Parts]:
-    """`labels` is (slices, rows, columns) of class numbers. Sizes are in `Cleaning`'s unit."""
-    coarse, _, unit = _coarse(labels, geometry)
-    found = {}
-    for number, box, _, counts in _classes(coarse):
-        mask = coarse[box] == number
-        holes = 0 if geometry.is_volume else _holes(mask).sum()
-        counts = np.sort(counts)[::-1]
-        real = counts[counts > DUST_VOXELS]
-        # A class that is mostly tiny parts has no dust: they are what it looks like.
-        sizes = real if 2 * len(real) >= len(counts) or counts[0] > 100 * DUST_VOXELS else counts
-        found[number] = Parts((sizes * unit).tolist(), bool(holes > max(8, 0.01 * mask.sum())))
+    """`labels` is (slices, rows, columns) of class numbers. Sizes are in `voxel_size`'s unit."""
+    runs, found = Runs.of(labels), {}
+    for number in np.unique(runs.numbers).tolist():
+        sizes = np.sort(runs.sizes[runs.numbers == number])[::-1]
+        holes = 0 if geometry.is_volume else np.count_nonzero(_holes(labels[0] == number))
+        has_holes = bool(holes > max(DUST_PIXELS, 0.01 * sizes.sum()))
+        found[number] = Parts((sizes * voxel_size(geometry)).tolist(), has_holes)
     return found
 
 
-def choose_cleaning(cases: Sequence[Parts], volumes: bool) -> Cleaning:
-    if len(cases) < MIN_CASES:
-        return Cleaning()
-    return Cleaning(
-        smallest_part=min(size for case in cases for size in case.sizes),
-        fill_holes=not volumes and sum(case.has_holes for case in cases) <= 0.01 * len(cases),
-    )
+def candidate_rules(
+    cases: Sequence[Mapping[int, Parts]], ids: Sequence[int], volumes: bool
+) -> dict[int, Cleaning]:
+    """The rules, by class id, that the training labels allow. Validation may still drop them."""
+    labelled = {
+        class_id: [case[number] for case in cases if number in case]
+        for number, class_id in enumerate(ids, start=1)
+    }
+    organs = [
+        class_id
+        for class_id, found in labelled.items()
+        if volumes and sum(parts.lies_in(1) for parts in found) >= MOST_CASES * len(cases)
+    ]
+    rules = {}
+    for class_id, found in labelled.items():
+        if len(found) < MIN_CASES:
+            continue
+        if class_id in organs and len(organs) >= MIN_ORGANS:
+            sure = SURE_OF_AN_ORGAN
+        elif volumes and np.mean([parts.lies_in(2) for parts in found]) >= MOST_CASES:
+            sure = SURE
+        else:  # many parts are the norm, or it is a picture, where removing strays gains nothing
+            sure = 0.0
+        solid = not volumes and np.mean([parts.has_holes for parts in found]) <= 0.01
+        if sure or solid:
+            rules[class_id] = Cleaning(sure=sure, fill_holes=bool(solid))
+    return rules
 
 
-def clean(labels: np.ndarray, geometry: Geometry, rules: Mapping[int, Cleaning]) -> None:
-    """Clean (slices, rows, columns) of class numbers in place.
+def choose_cleaning(cases: Sequence[Parts], volumes: bool) -> Any:
+    from lapformer.model import spec
 
-    A part at least half the size of the smallest one ever labelled always stays, so a second
-    kidney or lesion is safe. So do the pieces of an organ that the end of the scan cuts apart.
+    rule = candidate_rules([{1: parts} for parts in cases], [1], volumes).get(1, Cleaning())
+    return spec.Cleaning(smallest_part=rule.sure, fill_holes=rule.fill_holes)
+
+
+def describe_cleaning(rules: Mapping[int, Cleaning], names: Mapping[int, str]) -> str:
+    """The rules in one line."""
+
+    def named(ids: list[int]) -> str:
+        return "all classes" if len(ids) == len(names) > 1 else listing(map(names.get, ids), 13)
+
+    phrases = []
+    for sure in sorted({rule.sure for rule in rules.values()} - {0.0}):
+        ids = [class_id for class_id, rule in rules.items() if rule.sure == sure]
+        phrases.append(f"remove stray parts that are nowhere {sure:.0%} sure ({named(ids)})")
+    if ids := [class_id for class_id, rule in rules.items() if rule.fill_holes]:
+        phrases.append(f"fill holes that are nowhere {SURE:.0%} sure ({named(ids)})")
+    return "; ".join(phrases) or "none"
+
+
+def clean(labels: np.ndarray, doubt: np.ndarray, rules: Mapping[int, Cleaning]) -> list[Edit]:
+    """Apply the rules of each class number, in place.
+
+    Args:
+        labels: (slices, rows, columns) of class numbers.
+        doubt: Of that shape, 255 × (1 − the winning probability).
     """
-    coarse, stride, unit = _coarse(labels, geometry)
-    for number, box, parts, counts in _classes(coarse):
-        rule = rules.get(number, Cleaning())
-        largest = int(counts.argmax())
-        ends = [end for end, at in ((0, box[0].start == 0), (-1, box[0].stop == len(coarse))) if at]
-        cut = {
-            int(part) - 1
-            for end in ends
-            if geometry.is_volume and (parts[end] == largest + 1).any()
-            for part in np.unique(parts[end])
-        }
-        lone_limit = LONE_SHARE if geometry.is_volume else 0
-        for part, part_box in enumerate(ndimage.find_objects(parts)):
-            limit = (lone_limit if part == largest else STRAY_SHARE) * rule.smallest_part
-            if counts[part] * unit < limit and part not in cut:
-                corner = [a.start + b.start for a, b in zip(box, part_box, strict=True)]
-                _dissolve(labels, number, parts[part_box] == part + 1, corner, stride)
-        if rule.fill_holes:
-            labels[_holes(labels == number) & (labels == 0)] = number
+    edits = []
+    if any(rule.sure for rule in rules.values()):
+        runs = Runs.of(labels)
+        mean, least = runs.mean_and_least(doubt)
+        sure = np.array([rules[n].sure if n in rules else 0 for n in runs.numbers.tolist()])
+        # Judged against the main part, a briefly trained network, unsure of all, loses nothing.
+        strays = (mean > DOUBT_RATIO * mean[runs.largest()]) & (mean > _as_doubt(SURE))
+        edits += _dissolve(labels, runs, strays & (least > _as_doubt(sure)), "sure")
+    for number, rule in rules.items():
+        if rule.fill_holes and len(labels) == 1:
+            edits += _fill_holes(labels[0], doubt[0], number)
+    return edits
 
 
-def _coarse(labels: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, int, float]:
-    """A strided copy, its stride, and the size of one of its voxels."""
-    stride = max(1, round(max(labels.shape[1:]) / COARSE_SIDE))
-    voxel = geometry.voxel_ml or 1 / labels.size
-    return np.ascontiguousarray(labels[:, ::stride, ::stride]), stride, voxel * stride**2
+def keep_largest(labels: np.ndarray, numbers: Sequence[int]) -> list[Edit]:
+    """Remove, in place, all but the largest part of the structure that these classes make up."""
+    runs = Runs.of(np.isin(labels, numbers, kind="table").view(np.uint8))
+    return _dissolve(labels, runs, runs.largest() != np.arange(len(runs.sizes)), "largest_part")
 
 
-def _classes(labels: np.ndarray) -> Iterator[tuple[int, Box, np.ndarray, np.ndarray]]:
-    """Each class's number, bounding box, numbered parts inside that box, and their voxel counts."""
-    for number, box in enumerate(ndimage.find_objects(labels), start=1):
-        if box is not None:
-            mask = labels[box] == number
-            parts, _ = ndimage.label(mask, _TOUCHING)
-            yield number, box, parts, np.bincount(parts[mask])[1:]
+def _as_doubt(probability: np.ndarray | float) -> np.ndarray | float:
+    return 255 * (1 - probability)
 
 
-def _holes(mask: np.ndarray) -> np.ndarray:
-    """The enclosed background of a picture's mask, (1, rows, columns)."""
-    regions, _ = ndimage.label(np.pad(~mask[0], 1, constant_values=True))
-    return (regions > 1)[None, 1:-1, 1:-1]
+def _dissolve(labels: np.ndarray, runs: Runs, strays: np.ndarray, rule: str) -> list[Edit]:
+    """Give each stray to the class that most of its rows end at, which is often the background."""
+    if not strays.any():
+        return []
+    flat, columns = labels.reshape(-1), labels.shape[2]
+    voxels, part = runs.voxels(strays)
+    before = flat[voxels]
+    flat[voxels] = 0
+
+    taken = strays[runs.part]
+    starts, stops = runs.starts[taken], runs.stops[taken]
+    left = np.where(starts % columns, flat[starts - 1], 0)
+    right = np.where(stops % columns, flat[stops % flat.size], 0)
+    rank = np.cumsum(strays) - 1
+    votes = np.zeros((rank[-1] + 1, int(max(left.max(), right.max())) + 1), np.int32)
+    for side in (left, right):
+        np.add.at(votes, (rank[runs.part[taken]], side), 1)
+    flat[voxels] = after = votes.argmax(axis=1)[rank[part]].astype(labels.dtype)
+
+    edits = []
+    for number in np.unique(before).tolist():
+        own = before == number
+        parts = len(np.unique(part[own]))
+        edits.append(Edit(rule, number, parts, voxels[own], before[own], after[own]))
+    return edits
 
 
-def _dissolve(
-    labels: np.ndarray, number: int, part: np.ndarray, corner: list[int], stride: int
-) -> None:
-    """Give a part, found on the coarse grid, to the class that surrounds it most."""
-    grown = ndimage.binary_dilation(np.pad(part, 1), _TOUCHING)
-    fine = grown.repeat(stride, axis=1).repeat(stride, axis=2)
-    start = (np.array(corner) - 1) * (1, stride, stride)
-    first, stop = np.maximum(start, 0), np.minimum(start + fine.shape, labels.shape)
-    region = fine[tuple(map(slice, first - start, stop - start))]
-    view = labels[tuple(map(slice, first, stop))]
-    around = view[region & (view != number)]
-    view[region & (view == number)] = np.bincount(around, minlength=1).argmax()
+def _fill_holes(labels: np.ndarray, doubt: np.ndarray, number: int) -> list[Edit]:
+    """Both arrays are a picture's, (rows, columns)."""
+    holes = _holes(labels == number).ravel()
+    pixels = np.flatnonzero(holes)
+    is_real = (doubt.ravel()[pixels] <= _as_doubt(SURE)) | (labels.ravel()[pixels] != 0)
+    pixels = pixels[~np.isin(holes[pixels], holes[pixels[is_real]])]
+    if not pixels.size:
+        return []
+    labels.flat[pixels] = number
+    before, after = np.zeros(len(pixels), labels.dtype), labels.flat[pixels]
+    return [Edit("fill_holes", number, len(np.unique(holes[pixels])), pixels, before, after)]
+
+
+def _holes(inside: np.ndarray) -> np.ndarray:
+    """A number above 0 for each region that a (rows, columns) mask encloses."""
+    holes = np.zeros(inside.shape, np.int32)
+    left, top, width, height = cv2.boundingRect(np.ascontiguousarray(inside).view(np.uint8))
+    box = slice(top, top + height), slice(left, left + width)
+    outside = np.pad(~inside[box], 1, constant_values=True).view(np.uint8)
+    regions = cv2.connectedComponents(outside, connectivity=4)[1]
+    holes[box] = np.where(regions == regions[0, 0], 0, regions)[1:-1, 1:-1]
+    return holes

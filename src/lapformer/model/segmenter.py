@@ -1,26 +1,31 @@
 """The predictor: an image in, a mask on the same grid out."""
 
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from os import PathLike
+from threading import Event
+from typing import TYPE_CHECKING, Literal, cast
 
 import numpy as np
 
 from lapformer import io
 from lapformer.config import Device, Precision
-from lapformer.errors import LapformerError
-from lapformer.files import Location, locations
-from lapformer.io.image import Image, Mask
-from lapformer.model.arrays import image_from_array
-from lapformer.model.inference import stream_scores
+from lapformer.errors import Cancelled, LapformerError, listing
+from lapformer.files import Location
+from lapformer.io.image import Image
+from lapformer.model import outliers
+from lapformer.model.arrays import ImageLike, as_image
+from lapformer.model.flips import mirrored
+from lapformer.model.inference import NetworkInputs, stream_scores
 from lapformer.model.logits import SliceScores
-from lapformer.model.outliers import doubts
+from lapformer.model.postprocess import voxel_size
+from lapformer.model.prediction import Prediction
 from lapformer.model.preprocess import Slices
+from lapformer.model.reference import Reference
 from lapformer.model.runtimes.choice import Runtimes
+from lapformer.model.segmentation import Segmentation
 from lapformer.model.store import Model, open_model
 from lapformer.parallel import cores, ordered_map
 
@@ -28,26 +33,11 @@ if TYPE_CHECKING:
     from lapformer.nn.network import LaplacianFormer
 
 MAX_WORKERS = 8
+USUAL_CONFIDENCE = 0.85  # of a model that has no validation cases to say
+LOW_BY = 0.04  # this far under the usual confidence, a scan's flips are tried
 
-
-@dataclass(frozen=True, eq=False)
-class Prediction(Mask):
-    """A mask in the training data's ids, on the input's grid.
-
-    Attributes:
-        confidence: The mean Dice that the network expects of its own mask, 0..1.
-        uncertainty: If asked for, 255 × (1 − the winning probability) for each voxel, as uint8.
-        probabilities: If asked for, (classes, *shape) float32, background first, before cleaning.
-    """
-
-    confidence: float = 0.0
-    warnings: tuple[str, ...] = ()
-    uncertainty: np.ndarray | None = None
-    probabilities: np.ndarray | None = None
-
-    def save(self, path: str | Path, format: Literal["dicom-seg"] | None = None) -> None:
-        """Write the mask in the format that the suffix names."""
-        io.write_mask(self, Path(path), format)
+Progress = Callable[[int, int], object]
+"""Is told how many are done, and of how many."""
 
 
 class Segmenter:
@@ -56,7 +46,7 @@ class Segmenter:
     def __init__(
         self, models: Sequence[Model], device: Device = "auto", precision: Precision = "auto"
     ) -> None:
-        self.models = list(models)
+        self.models, self.device, self.precision = list(models), device, precision
         self.spec = self.models[0].spec
         if any(list(m.spec.classes.items()) != list(self.classes.items()) for m in self.models):
             raise LapformerError("Models that are averaged must have the same classes and ids.")
@@ -72,32 +62,61 @@ class Segmenter:
     @cached_property
     def network(self) -> "LaplacianFormer":
         """A float32 copy of the (first) network: (B, C, H, W) in −1..1 to logits."""
-        return self.models[0].network()
+        return cast("LaplacianFormer", self.models[0].network())
 
     def predict(
         self,
-        image: str | Path | Image | np.ndarray,
+        image: ImageLike,
         *,
         affine: np.ndarray | None = None,
         spacing_mm: Sequence[float] | None = None,
+        clean: bool = True,
+        largest_part: bool | Sequence[str] = False,
         uncertainty: bool = False,
-        probabilities: bool = False,
+        probabilities: bool | Literal["packed"] = False,
+        progress: Progress | None = None,
+        cancel: Event | None = None,
     ) -> Prediction:
-        """Segment a file, a DICOM folder or an array in real units (HU, or 0..255 for photos).
+        """Segment a file, a DICOM folder, a nibabel, SimpleITK or Pillow image, or an array.
 
-        An array is a picture, (rows, columns[, channels]), or a volume. With `affine` (voxel to
-        RAS mm) a volume may be in any axis order; without, it is (slices, rows, columns) as a
-        radiologist views it, with `spacing_mm` in that order.
+        An array is in real units (HU, or 0..255 for photos). It is a picture, (rows, columns[,
+        channels]), or a volume. With `affine` (voxel to RAS mm) a volume may be in any axis order;
+        without, it is (slices, rows, columns) as a radiologist views it, with `spacing_mm` in that
+        order.
+
+        Args:
+            clean: Apply the model's cleaning rules.
+            largest_part: Keep only the largest part of every class, or of those named.
+            probabilities: "packed" keeps them in a few megabytes, as `packed_probabilities`.
+            progress: Called with the slices done and their total.
+            cancel: Once it is set, `Cancelled` is raised within a few slices.
         """
-        if isinstance(image, np.ndarray):
-            image = image_from_array(image, affine, spacing_mm, self.spec.preprocessing)
-        elif not isinstance(image, Image):
-            image = io.read_image(image)
+        largest = self.regions_named(largest_part)
+        image = as_image(image, affine, spacing_mm, self.spec.preprocessing)
+        segmentation = self.segment(image, probabilities, progress, cancel)
+        if clean:
+            segmentation.clean(self.spec.cleaning)
+        for ids in largest:
+            segmentation.keep_largest(ids)
+        prediction = segmentation.prediction(uncertainty)
+        return replace(prediction, warnings=tuple(self._warnings(segmentation, prediction)))
+
+    def segment(
+        self,
+        image: Image,
+        probabilities: bool | Literal["packed"] = False,
+        progress: Progress | None = None,
+        cancel: Event | None = None,
+    ) -> Segmentation:
+        """The network's part of `predict`, before any cleaning."""
         views = [Slices(image, model.spec.preprocessing) for model in self.models]
         shape, classes = views[0].stack.shape[1:], len(self.classes) + 1
-        labels = np.zeros(shape, np.min_scalar_type(classes - 1))
-        doubt = np.zeros(shape, np.uint8) if uncertainty else None
-        chances = _on_disk((classes, *shape)) if probabilities else None
+        numbers, doubt = np.zeros(shape, np.uint8), np.zeros(shape, np.uint8)
+        kept: np.ndarray | io.PackedProbabilities | None = None
+        if probabilities == "packed":
+            kept = io.PackedProbabilities(classes, shape[0], views[0].stacking.to_grid)
+        elif probabilities:
+            kept = np.zeros((classes, *shape), np.float32)
 
         def finish(job: tuple[int, tuple[np.ndarray, ...]]) -> np.ndarray:
             index, each_models = job
@@ -106,54 +125,82 @@ class Segmenter:
                 for logits, view in zip(each_models, views, strict=True)
             ]
             scores = SliceScores.averaged(members)
-            scores.draw_labels(labels[index])
-            if doubt is not None:
-                doubt[index] = (255 * scores.uncertainty()).round()
-            if chances is not None:
-                chances[:, index] = scores.probabilities()
+            scores.draw(numbers[index], doubt[index])
+            if isinstance(kept, np.ndarray):
+                kept[:, index] = scores.probabilities()
+            elif kept is not None:
+                kept.put(index, scores.probabilities(quickly=True))
             return scores.expected_overlap()
 
-        workers = min(cores(), MAX_WORKERS)
+        workers, overlap = min(cores(), MAX_WORKERS), np.zeros((3, classes))
+        features: list[list[np.ndarray]] = [[] for _ in self.models]
         with ThreadPoolExecutor(workers) as pool:
             streams = [
-                stream_scores(view, model.spec, runtimes, pool, workers)
-                for view, model, runtimes in zip(views, self.models, self._runtimes, strict=True)
+                stream_scores(view, runtimes.model.spec, runtimes, pool, workers)
+                for view, runtimes, found in zip(views, self._runtimes, features, strict=True)
             ]
             jobs = enumerate(zip(*streams, strict=True))
-            overlap = np.sum(list(ordered_map(pool, finish, jobs, ahead=2 * workers)), axis=0)
-
-        self._clean(labels, image)
-        warnings = [*image.notes, *doubts(image, views[0], self.spec)]
-        if not labels.any():
-            warnings.append("the prediction is empty")
-        to_grid = views[0].stacking.to_grid
-        return Prediction(
-            to_grid(self._in_ids(labels)),
-            image.geometry,
-            dict(self.classes),
-            confidence=_expected_dice(overlap[:, 1:]),
-            warnings=tuple(warnings),
-            uncertainty=None if doubt is None else to_grid(doubt),
-            probabilities=None if chances is None else to_grid(chances),
+            for done, sums in enumerate(ordered_map(pool, finish, jobs, 2 * workers), start=1):
+                overlap += sums
+                if progress:
+                    progress(done, shape[0])
+                if cancel and cancel.is_set():
+                    raise Cancelled
+        pooled = np.array(features[0]) if features[0] else None
+        return Segmentation(
+            image, views[0], self.spec.labels, numbers, doubt, overlap, pooled, kept
         )
 
-    def _clean(self, labels: np.ndarray, image: Image) -> None:
-        trained, geometry = self.spec.preprocessing, image.geometry
-        in_the_same_unit = (geometry.affine is None) == (trained.slice_mm is None)
-        if self.spec.cleaning and geometry.is_volume == trained.volumes and in_the_same_unit:
-            from lapformer.model.postprocess import clean
+    def run_slices(
+        self, slices: Slices, indices: list[int]
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The (first) model's logits and features for some working slices."""
+        inputs = NetworkInputs(slices)
+        runtime = self._runtimes[0].suited_to(0)
+        logits, features = runtime.run(
+            np.concatenate([inputs.batch(range(i, i + 1)) for i in indices])
+        )
+        return logits[..., *inputs.content], features
 
-            numbers = {id_: number for number, id_ in enumerate(self.classes, start=1)}
-            clean(labels, geometry, {numbers[id_]: r for id_, r in self.spec.cleaning.items()})
+    def frames_of(self, image: Image) -> list[Image]:
+        """A cine's frames, to be segmented one by one. Any other image is its only frame."""
+        return io.time_frames(image) if len(self.spec.preprocessing.windows) == 1 else [image]
 
-    def _in_ids(self, labels: np.ndarray) -> np.ndarray:
-        ids = np.array([0, *self.classes], np.min_scalar_type(max(self.classes)))
-        if np.array_equal(ids, np.arange(len(ids))):
-            return labels
-        result = labels if ids.dtype == labels.dtype else np.empty(labels.shape, ids.dtype)
-        for index, plane in enumerate(labels):
-            result[index] = ids.take(plane)
-        return result
+    def regions_named(self, wanted: bool | Sequence[str]) -> list[tuple[int, ...]]:
+        """The ids of all classes or structures, of none, or of those named."""
+        labels = self.spec.labels
+        if isinstance(wanted, bool):
+            return list(labels.regions.values()) if wanted else []
+        return [self.region_named(name)[1] for name in np.atleast_1d(wanted).tolist()]
+
+    def region_named(self, wanted: str | int) -> tuple[str, tuple[int, ...]]:
+        """The model's name and ids for a class or structure, which is given by its name or id."""
+        labels = self.spec.labels
+        found = labels.ids_of(str(wanted))
+        for name, ids in labels.regions.items():
+            if ids == found or (
+                not found and [str(wanted)] == [str(labels.stored_id(i)) for i in ids]
+            ):
+                return name, ids
+        names = listing(labels.regions, 20)
+        raise LapformerError(f"The model has no class {wanted!r}. It has: {names}.")
+
+    def _warnings(self, segmentation: Segmentation, prediction: Prediction) -> Iterator[str]:
+        image, slices, spec = segmentation.image, segmentation.slices, self.spec
+        reference, found = getattr(spec, "reference", None) or Reference(), segmentation.found_in()
+        yield from image.notes
+        yield from outliers.of_the_image(image, slices, spec)
+        usual = reference.typical_confidence or USUAL_CONFIDENCE
+        if spec.preprocessing.volumes and prediction.confidence < usual - LOW_BY:
+            yield from mirrored(image, slices, found, lambda *some: self.run_slices(*some)[0])
+        if not found.size:
+            yield "the prediction is empty"
+        if (features := segmentation.features_where_found()) is not None:
+            yield from outliers.of_the_features(features, reference)
+        unit = voxel_size(image.geometry)
+        sizes = {class_id: voxels * unit for class_id, voxels in segmentation.voxels().items()}
+        yield from outliers.of_the_sizes(sizes, prediction.cut_ids, image.geometry, spec)
+        yield from outliers.of_the_confidence(prediction.confidence, reference)
 
 
 def load(
@@ -162,14 +209,9 @@ def load(
     precision: Precision = "auto",
 ) -> Segmenter:
     """Open a model folder, a run, an ONNX file or a ready model; or a list of them, to average."""
-    return Segmenter([open_model(name) for name in locations(model)], device, precision)
-
-
-def _expected_dice(overlap: np.ndarray) -> float:
-    inside, total, area = overlap[:, overlap[2] > 0]
-    return float(np.mean(2 * inside / (total + area))) if area.size else 0.0
-
-
-def _on_disk(shape: tuple[int, ...]) -> np.ndarray:
-    with tempfile.TemporaryFile() as scratch:
-        return np.memmap(scratch, np.float32, "w+", shape=shape)
+    names = list(model) if isinstance(model, list | tuple) else [model]
+    if not names or not all(isinstance(name, str | PathLike) for name in names):
+        raise LapformerError(
+            f"A model is a path or a ready model's name, or a list of them, not {model!r:.60}."
+        )
+    return Segmenter([open_model(name) for name in names], device, precision)

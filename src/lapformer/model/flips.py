@@ -1,0 +1,56 @@
+"""Naming the cause of a doubtful mask: voxels that are mirrored against their header."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from lapformer.io.image import Image
+from lapformer.model.logits import SliceScores, expected_dice
+from lapformer.model.preprocess import Slices
+
+TRIED_SLICES, CONFIRMING_SLICES = 3, 8
+CLEAR_GAIN = 0.08  # in confidence
+_DIRECTIONS = ("left to right", "front to back", "head to foot")
+
+Network = Callable[[Slices, list[int]], np.ndarray]
+"""Gives the logits (n, classes, rows, columns) of these working slices."""
+
+
+def mirrored(image: Image, slices: Slices, found: np.ndarray, network: Network) -> Iterator[str]:
+    """A warning, if the network is clearly surer of the scan with its rows or columns reversed.
+
+    Args:
+        found: The working slices in which the mask has anything.
+    """
+    if image.geometry.affine is None:
+        return
+    among = found if found.size else np.arange(slices.count)
+
+    def confidence(axes: tuple[int, ...], count: int) -> float:
+        flipped = replace(image, array=np.flip(image.array, tuple(axis + 1 for axis in axes)))
+        view = Slices(flipped, slices.preprocessing) if axes else slices
+        logits = network(view, evenly(among, count))
+        scores = (SliceScores(plane, view.box, view.stack.shape[2:]) for plane in logits)
+        return expected_dice(sum(each.expected_overlap() for each in scores))
+
+    _, rows, columns = slices.stacking.axes
+    flips = [(), (rows,), (columns,), (rows, columns)]
+    tried = {axes: confidence(axes, TRIED_SLICES) for axes in flips}
+    best = max(flips, key=tried.__getitem__)
+    if tried[best] < tried[()] + CLEAR_GAIN:
+        return
+    # The best of three on a few slices may be luck, so it has to win again on others.
+    before, after = (confidence(axes, CONFIRMING_SLICES) for axes in ((), best))
+    if after >= before + CLEAR_GAIN:
+        nearest = sorted({int(np.abs(image.geometry.affine[:3, axis]).argmax()) for axis in best})
+        yield (
+            f"its orientation looks wrong: mirrored {' and '.join(_DIRECTIONS[a] for a in nearest)}"
+            f", it has a confidence of {after:.2f}, against {before:.2f}; check its header"
+        )
+
+
+def evenly(items: np.ndarray, count: int) -> list[int]:
+    """At most `count` of the items, each from the middle of an equal share of them."""
+    positions = (np.arange(count) + 0.5) * len(items) / count
+    return items[np.unique(positions.astype(int))].tolist()

@@ -1,0 +1,229 @@
+"""After training: which cleaning rules to keep, and what the training data looked like."""
+
+import math
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from lapformer.data.dataset import Case
+from lapformer.data.labelled import LabelledData
+from lapformer.io.image import Geometry, Image, Mask
+from lapformer.io.orientation import Stacking
+from lapformer.labels import IGNORED
+from lapformer.model.flips import evenly
+from lapformer.model.outliers import has_placeholder_header
+from lapformer.model.postprocess import Cleaning, Edit, candidate_rules, measure_parts, voxel_size
+from lapformer.model.prediction import Prediction
+from lapformer.model.preprocess import Slices
+from lapformer.model.reference import FeatureRange, Reference, SizeRange, pack
+from lapformer.model.segmenter import Segmenter
+from lapformer.model.spec import ModelSpec
+from lapformer.model.store import Model
+from lapformer.parallel import cores
+
+MIN_CASES = 3  # for a range of anything
+SAMPLED_PIXELS = 4_000_000  # of the training images, for the network to look at: a few seconds
+SAMPLED_VOXELS = 300_000_000  # the same, for reading them
+SLICES_PER_CASE = 6
+DIRECTIONS = 24
+FOLDS = 5
+COVERAGE = 0.995  # of cases like the training cases, to lie inside a limit
+CONFIDENCE_MARGIN = 0.05
+MAX_WORKERS = 4
+
+
+def calibrate(model: Model, data: LabelledData) -> ModelSpec:
+    """The spec of a model that was trained on `data`, with its rules and reference made anew."""
+
+    def parts_of(case: Case) -> dict:
+        image, mask = data.load(case)
+        numbers = _numbers(mask, Stacking.of(image.geometry), model.spec, data)
+        return measure_parts(np.where(numbers == IGNORED, 0, numbers), image.geometry)
+
+    with ThreadPoolExecutor(min(cores(), MAX_WORKERS)) as pool:
+        parts = list(pool.map(parts_of, data.split.train))
+    rules = candidate_rules(parts, list(model.spec.classes), model.spec.preprocessing.volumes)
+    spec = model.spec.but(cleaning=rules)
+    calibration = Calibration(Segmenter([Model(spec, model.weights, model.graph)]), data)
+    for case in data.split.val:
+        calibration.predict(case.name, *data.load(case))
+    return calibration.spec()
+
+
+@dataclass(frozen=True)
+class _Cleaned:
+    """A validation case that cleaning changed, small enough to keep until the rules are chosen."""
+
+    deflated_numbers: bytes
+    shape: tuple[int, ...]
+    stacking: Stacking
+    geometry: Geometry
+    edits: list[Edit]
+
+
+class Calibration:
+    """Predicts each validation case once, and learns from that. The spec holds the candidates."""
+
+    def __init__(self, segmenter: Segmenter, data: LabelledData) -> None:
+        self._segmenter, self._data = segmenter, data
+        self._confidences: list[float] = []
+        self._dice_gains: list[tuple[tuple[int, str], float]] = []
+        self._cleaned: dict[str, _Cleaned] = {}
+
+    def predict(self, name: str, image: Image, truth: Mask) -> Prediction:
+        """The case's mask under all the candidate rules. Several threads may call this at once."""
+        spec = self._segmenter.spec
+        segmentation = self._segmenter.segment(image)
+        segmentation.clean(spec.cleaning)
+        self._confidences.append(segmentation.confidence())
+        if edits := segmentation.edits:
+            numbers, stacking = segmentation.numbers, segmentation.slices.stacking
+            true_numbers = _numbers(truth, stacking, spec, self._data)
+            for edit in edits:
+                gain = _dice_gain(edit, numbers.ravel(), true_numbers.ravel())
+                self._dice_gains.append(((edit.number, edit.rule), gain))
+            deflated = zlib.compress(numbers.data, 1)
+            self._cleaned[name] = _Cleaned(deflated, numbers.shape, stacking, image.geometry, edits)
+        return segmentation.prediction()
+
+    def spec(self) -> ModelSpec:
+        """With the rules that did no harm, and the reference."""
+        spec, harmful, rules = self._segmenter.spec, self._harmful(), {}
+        for number, class_id in enumerate(spec.classes, start=1):
+            candidate = spec.cleaning.get(class_id, Cleaning()).model_dump()
+            rule = Cleaning(**{k: v for k, v in candidate.items() if (number, k) not in harmful})
+            if rule != Cleaning():
+                rules[class_id] = rule
+        return spec.but(cleaning=rules, reference=self._reference())
+
+    def revised(self, name: str) -> Mask | None:
+        """A case's mask without the rules that were dropped; None if that changes nothing."""
+        case, harmful = self._cleaned.get(name), self._harmful()
+        undone = [e for e in case.edits if (e.number, e.rule) in harmful] if case else []
+        if not case or not undone:
+            return None
+        numbers = np.frombuffer(zlib.decompress(case.deflated_numbers), np.uint8).copy()
+        for edit in reversed(undone):
+            numbers[edit.voxels] = edit.before
+        labels = self._segmenter.spec.labels
+        ids = case.stacking.to_grid(labels.decode(numbers.reshape(case.shape)))
+        return Mask(
+            ids,
+            case.geometry,
+            labels.names,
+            structures=labels.structures,
+            background=labels.background,
+        )
+
+    def _harmful(self) -> set[tuple[int, str]]:
+        """The class numbers and rules that lowered their class's mean Dice."""
+        gains = defaultdict(list)
+        for rule, gain in self._dice_gains:
+            gains[rule].append(gain)
+        return {rule for rule, each in gains.items() if math.fsum(each) < 0}
+
+    def _reference(self) -> Reference:
+        facts = [self._data.survey.facts[case.name] for case in self._data.split.train]
+        in_ml = facts[0].geometry.affine is not None
+        alike = [each for each in facts if (each.geometry.affine is not None) == in_ml]
+        sizes = {}
+        for class_id in self._segmenter.classes:
+            seen = np.array(
+                [f.class_voxels.get(class_id, 0) * voxel_size(f.geometry) for f in alike]
+            )
+            if np.count_nonzero(seen) >= MIN_CASES:
+                limit = max(2 * seen.max(), upper_limit(seen[seen > 0]))
+                sizes[class_id] = SizeRange(least=seen.min(), most=seen.max(), limit=limit)
+        reference = Reference(
+            sizes=sizes,
+            sizes_in_ml=in_ml,
+            placeholder_headers=any(has_placeholder_header(each.geometry) for each in facts),
+            features=fit_features(self._training_features()),
+        )
+        confidences = np.sort([each for each in self._confidences if each])
+        if len(confidences) >= MIN_CASES:
+            limit = 1 - upper_limit(1.001 - confidences) - CONFIDENCE_MARGIN
+            reference = reference.but(confidence_limit=max(0.0, round(limit, 4)))
+        if len(confidences):
+            reference = reference.but(typical_confidence=round(float(np.median(confidences)), 4))
+        return reference
+
+    def _training_features(self) -> list[np.ndarray]:
+        """(slices, features) for each of some training cases, from slices that hold a class."""
+        cases, trained = self._data.split.train, self._segmenter.spec.preprocessing
+        pixels = math.prod(trained.size) * (SLICES_PER_CASE if trained.volumes else 1)
+        voxels = np.median(
+            [math.prod(self._data.survey.facts[c.name].geometry.shape) for c in cases]
+        )
+        count = max(FOLDS, min(SAMPLED_PIXELS // pixels, int(SAMPLED_VOXELS / voxels), 200))
+
+        def features_of(position: int) -> np.ndarray | None:
+            image, mask = self._data.load(cases[position])
+            slices = Slices(image, trained)
+            labelled = slices.stacking.to_stack(mask.array).any(axis=(1, 2))
+            own = np.flatnonzero(labelled) if labelled.any() else np.arange(len(labelled))
+            chosen = evenly(np.unique(own // slices.group), SLICES_PER_CASE)
+            return self._segmenter.run_slices(slices, chosen)[1]
+
+        with ThreadPoolExecutor(min(cores(), MAX_WORKERS)) as pool:
+            found = pool.map(features_of, evenly(np.arange(len(cases)), count))
+            return [features for features in found if features is not None]
+
+
+def upper_limit(values: np.ndarray) -> float:
+    """What one more such positive value stays under, by a log-normal. Few values set it wide."""
+    logs, count = np.log(values), len(values)
+    reach = stdtrit(count - 1, COVERAGE) * math.sqrt(1 + 1 / count)
+    return max(float(np.exp(logs.mean() + reach * logs.std(ddof=1))), np.quantile(values, 0.98))
+
+
+def fit_features(cases: Sequence[np.ndarray]) -> FeatureRange | None:
+    """The limit comes from each case's distance to a fit that was made without it."""
+    if len(cases) < FOLDS:
+        return None
+    distances = []
+    for fold in range(FOLDS):
+        others = _gaussian([case for at, case in enumerate(cases) if at % FOLDS != fold])
+        distances += [others.distance(case) for case in cases[fold::FOLDS]]
+    limit = upper_limit(np.maximum(distances, 1.0))  # 1 is the distance of a case in the fit
+    return _gaussian(cases).but(limit=round(float(limit), 3))
+
+
+def _gaussian(cases: Sequence[np.ndarray]) -> FeatureRange:
+    features = np.concatenate(cases).astype(np.float64)
+    mean, spread = features.mean(axis=0), features.std(axis=0)
+    # A feature that hardly varies in a small sample, or by less than rounding, must not decide.
+    spread = np.maximum(np.hypot(spread, 0.3 * np.median(spread)), 0.01 * np.abs(mean) + 1e-3)
+    _, singular, directions = np.linalg.svd((features - mean) / spread, full_matrices=False)
+    variances = singular**2 / len(features)
+    count = min(DIRECTIONS, len(cases) // 2, len(mean) // 2)
+    rest = max(variances[count:].sum() / (len(mean) - count), 1e-3)
+    return FeatureRange(
+        mean=pack(mean),
+        spread=pack(spread),
+        directions=pack(directions[:count]),
+        variances=tuple(float(f"{max(each, rest):.4g}") for each in (*variances[:count], rest)),
+    )
+
+
+def _numbers(truth: Mask, stacking: Stacking, spec: ModelSpec, data: LabelledData) -> np.ndarray:
+    labels = replace(spec.labels, ignore=data.labels.ignore)
+    return labels.encode(stacking.to_stack(truth.array))
+
+
+def _dice_gain(edit: Edit, cleaned: np.ndarray, truth: np.ndarray) -> float:
+    """The Dice of the edit's class, less what it would be without the edit. Arrays are flat."""
+    predicted, labelled = (cleaned == edit.number) & (truth != IGNORED), truth == edit.number
+
+    def dice() -> float:
+        both = np.count_nonzero(predicted & labelled)
+        return 2 * both / max(1, np.count_nonzero(predicted) + np.count_nonzero(labelled))
+
+    with_edit = dice()
+    predicted[edit.voxels] = (edit.before == edit.number) & (truth[edit.voxels] != IGNORED)
+    return with_edit - dice()
