@@ -115,15 +115,6 @@ def test_what_is_no_mask_is_refused(tmp_path, values, cause):
         read_mask(save_volume(tmp_path / "a.nii", np.dstack([values] * 3)))
 
 
-def test_classes_drawn_as_colours_are_refused(tmp_path):
-    red, green = (np.dstack([WHITE * (i == c) for i in range(3)]) for c in range(2))
-    with pytest.raises(LapformerError, match=r"several colours.*palette"):
-        read_mask(save(tmp_path / "both.png", np.hstack([red, green])))
-    apart = [save(tmp_path / "red.png", red), save(tmp_path / "green.png", green)]
-    with pytest.raises(LapformerError, match="different colours"):
-        mask_coding(find_sources(apart).sources)
-
-
 @pytest.mark.parametrize(("class_id", "mode"), [(1, "P"), (7, "P"), (255, "L")])
 def test_a_prediction_is_visible_and_names_its_classes(tmp_path, class_id, mode):
     mask = Mask((DISC * np.uint8(class_id))[::-1], Geometry(DISC.shape), {class_id: "lésion"})

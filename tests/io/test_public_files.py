@@ -16,8 +16,6 @@ REFUSED = {
     "CT2": "202.5 mm",
     "GE": "uneven steps",
     "JPGExtended": "12-bit lossy JPEG",
-    "SegmentationOverlapping.seg": "'overlapping sphere' and 'tissue' overlap",
-    "seg_image_ct_binary_overlap": "'second segment' and 'first segment' overlap",
     "test_simple4d_raw": "number of domain axes",
 }
 
@@ -31,6 +29,8 @@ def test_every_file_is_read_or_refused_with_its_cause(formats):
     found = find_sources([formats], segmentations=True)
     assert not found.errors and set(REFUSED) < {source.name for source in found.sources}
     for source in found.sources:
+        if source.needs_grid:
+            continue
         read = read_mask if "seg" in source.name.lower() else read_image
         if source.name in REFUSED:
             with pytest.raises(LapformerError, match=REFUSED[source.name]):
@@ -39,7 +39,7 @@ def test_every_file_is_read_or_refused_with_its_cause(formats):
             result = read(source)
             assert result.array.shape[-len(result.geometry.shape) :] == result.geometry.shape
             assert result.array.dtype != np.float64
-    for passed_over in ("rtstruct", "test-SR", "DICOMDIR", "CT2N", "MR2", "MR700"):
+    for passed_over in ("test-SR", "DICOMDIR", "CT2N", "MR2", "MR700"):
         assert any(passed_over in message for message in found.skipped)
 
 

@@ -58,13 +58,16 @@ class Image:
 
 @dataclass(frozen=True, eq=False)
 class Mask:
-    """Class ids (unsigned integers, 0 is background) of shape `geometry.shape`.
+    """Class ids (unsigned integers) of shape `geometry.shape`.
 
     `names` maps each foreground id to its name, where those are known. Where structures overlap,
     each combination has an id of its own, and `structures` gives the ids that make up each one.
+    In the array, 0 is always the background. `background` is the value that files have for it:
+    they store that value as 0, and 0 as that value.
     """
 
     array: np.ndarray
     geometry: Geometry
     names: dict[int, str] = field(default_factory=dict)
     structures: dict[str, tuple[int, ...]] = field(default_factory=dict, kw_only=True)
+    background: int = field(default=0, kw_only=True)

@@ -8,9 +8,10 @@ from types import ModuleType
 
 # Each format is the name of its module in `lapformer.io.formats`. Longer suffixes come first.
 FORMAT_OF_SUFFIX = {
-    **dict.fromkeys((".nii.gz", ".nii"), "nifti"),
+    **dict.fromkeys((".nii.gz", ".nii", ".hdr", ".hdr.gz", ".img", ".img.gz"), "nifti"),
     **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd"), "itk"),
-    **dict.fromkeys((".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp"), "picture"),
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp"), "picture"),
+    **dict.fromkeys((".ome.tif", ".ome.tiff", ".tif", ".tiff"), "tiff"),
     **dict.fromkeys((".npy.h5", ".h5", ".hdf5", ".npz"), "arrays"),
     **dict.fromkeys((".dcm", ".dicom", ".ima"), "dicom"),
 }
@@ -51,10 +52,14 @@ class Frame:
 
 @dataclass(frozen=True)
 class Source:
-    """One readable image or mask: a file, or the files of one DICOM series.
+    """One readable image or mask: a file, a .hdr with its .img, or the files of a DICOM series.
 
-    `name` comes from file and folder names, never from a patient's details in a header.
-    `series_uid` is that of a DICOM image, or of the series that a DICOM SEG was drawn on.
+    Attributes:
+        name: From file and folder names, never from a patient's details in a header.
+        series_uid: That of a DICOM image, or of the series that a segmentation was drawn on.
+        frame_uid: DICOM's frame of reference.
+        patient_id: DICOM's, unless it is blank or a placeholder. Never print or store it.
+        content: A nibabel, SimpleITK or Pillow object, which stands in for a file.
     """
 
     name: str
@@ -62,24 +67,43 @@ class Source:
     format: str
     frames: tuple[Frame, ...] = field(default=(), repr=False, compare=False)
     series_uid: str = field(default="", repr=False, compare=False)
+    frame_uid: str = field(default="", repr=False, compare=False)
+    patient_id: str = field(default="", repr=False, compare=False)
+    content: object = field(default=None, repr=False, compare=False)
+
+    @property
+    def is_segmentation(self) -> bool:
+        """The file itself says that it is no image."""
+        return self.format in ("dicom_seg", "rtstruct")
+
+    @property
+    def needs_grid(self) -> bool:
+        """It holds contours, which become voxels only on an image's grid."""
+        return self.format == "rtstruct"
 
     @property
     def location(self) -> Path:
         """The file, or the folder that holds the series."""
-        return self.paths[0] if len(self.paths) == 1 else Path(os.path.commonpath(self.paths))
+        if self.format == "dicom" and len(self.paths) > 1:
+            return Path(os.path.commonpath(self.paths))
+        return self.paths[0]
 
     def __str__(self) -> str:
-        shares_folder = len(self.paths) > 1 and self.location.name != self.name
+        shares_folder = self.location != self.paths[0] and self.location.name != self.name
         return f"{self.location} ({self.name})" if shares_folder else str(self.location)
 
 
 @dataclass(frozen=True)
 class Found:
-    """The result of a search, with a message for all that was passed over or is broken."""
+    """The result of a search, with a message for each image that was skipped or is broken.
+
+    `other_files` are those of no image format, such as tables and notes.
+    """
 
     sources: tuple[Source, ...]
     skipped: tuple[str, ...] = ()
     errors: tuple[str, ...] = ()
+    other_files: tuple[Path, ...] = ()
 
 
 def split_suffix(path: Path) -> tuple[str, str]:

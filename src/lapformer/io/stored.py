@@ -1,18 +1,31 @@
 """What the format modules hand over and take back."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from lapformer.io.image import Geometry
+from lapformer.io.anatomy import Colour
+from lapformer.io.image import Geometry, Mask
 from lapformer.io.source import Source
 
 NAMES_KEY = "lapformer_class_names"
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+LEVELS = 255  # a fraction is kept in a byte, as this many times its value
 _SLAB_VALUES = 2**20
+
+Channels = np.ndarray | Sequence[np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class ItkGrid:
+    """A grid in an NRRD or MetaImage file's own numbers: LPS, with a column of `steps` per axis."""
+
+    steps: np.ndarray
+    origin: np.ndarray
+    unit: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,19 +34,25 @@ class Header:
 
     Attributes:
         nifti: The source's header, for its matrices and codes.
-        itk_plane: Spacing, origin and direction of a 2D NRRD or MetaImage file.
+        itk: The grid as an NRRD or MetaImage source states it.
         dicom: The series, for a segmentation to refer to.
         cropped: The grid may cover only the labelled part of its image.
         slice_origins: (slices, 3) RAS millimetres, where steps along the last axis are uneven.
         slice_reach_mm: How far to either side such a slice speaks for.
+        spacing_only: The file states a spacing, but no position or orientation.
+        reversed_axes: The file has no geometry, so its (i, j, k) is held as (k, j, i).
+        frame_step: The channels are a fourth axis, which may be time, with this step.
     """
 
     nifti: Any = None
-    itk_plane: tuple[tuple[float, ...], ...] | None = None
+    itk: ItkGrid | None = None
     dicom: Source | None = None
     cropped: bool = False
     slice_origins: np.ndarray | None = None
     slice_reach_mm: float = 0.0
+    spacing_only: bool = False
+    reversed_axes: bool = False
+    frame_step: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +63,10 @@ class StoredMask:
         exact: The format vouches that the values are ids, as a palette does.
         lossy: The compression has changed the values.
         colour: The one colour in which it is drawn, if not grey.
+        structures: As in `Mask`.
+        background: The background's value, where the file states one other than 0.
+        colours: The colour of each value that occurs in a palette or colour picture.
+        by_colour: The file holds colours alone, so the values mean nothing outside it.
     """
 
     array: np.ndarray
@@ -52,19 +75,44 @@ class StoredMask:
     exact: bool = False
     lossy: bool = False
     colour: tuple[int, ...] | None = None
+    structures: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    background: int | None = None
+    colours: dict[int, Colour] = field(default_factory=dict)
+    by_colour: bool = False
+
+    @classmethod
+    def of(cls, mask: Mask) -> "StoredMask":
+        return cls(mask.array, mask.geometry, mask.names, exact=True, structures=mask.structures)
 
 
 def header_of(geometry: Geometry) -> Header:
     return geometry.header if isinstance(geometry.header, Header) else Header()
 
 
-def encode_names(names: dict[int, str]) -> str:
-    """One line of ASCII, which every format can carry."""
-    return json.dumps({int(class_id): name for class_id, name in sorted(names.items())})
+def encode_legend(mask: Mask) -> str:
+    """What the ids mean, as one line of ASCII, which every format can carry."""
+    legend: dict[str, object] = {str(i): name for i, name in sorted(mask.names.items())}
+    if mask.structures:
+        legend["structures"] = {name: list(map(int, ids)) for name, ids in mask.structures.items()}
+    if mask.background:
+        legend["background"] = int(mask.background)
+    return json.dumps(legend)
 
 
-def decode_names(text: str | None) -> dict[int, str]:
-    return {int(class_id): str(name) for class_id, name in json.loads(text or "{}").items()}
+def with_legend(stored: StoredMask, text: str | None) -> StoredMask:
+    """`stored` with what `encode_legend` wrote, if there is any."""
+    if not text:
+        return stored
+    legend = json.loads(text)
+    structures = {name: tuple(ids) for name, ids in legend.pop("structures", {}).items()}
+    background = legend.pop("background", None)
+    names = {int(class_id): str(name) for class_id, name in legend.items()}
+    return replace(stored, names=names, structures=structures, background=background)
+
+
+def ends_in_channels(shape: Sequence[int]) -> bool:
+    """Whether three unnamed axes are (rows, columns, channels), and no stack of thin slices."""
+    return len(shape) == 3 and shape[2] <= 4 < min(shape[:2])
 
 
 def slabs(array: np.ndarray) -> Iterator[np.ndarray]:

@@ -1,11 +1,12 @@
 """NPZ and HDF5 files with the keys `image` and `label`, as TransUNet prepares them.
 
-Two axes are a picture; three are a volume without geometry, (slices, rows, columns).
+Two axes are a picture, as are three that end in up to four channels. Any other three are a volume
+without geometry, (slices, rows, columns).
 """
 
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,25 +14,44 @@ from lapformer.errors import LapformerError
 from lapformer.io.guards import check_size
 from lapformer.io.image import Geometry, Image, Mask
 from lapformer.io.source import ReadOptions, Source
-from lapformer.io.stored import NAMES_KEY, StoredMask, compact, decode_names, encode_names
+from lapformer.io.stored import (
+    LEVELS,
+    NAMES_KEY,
+    Channels,
+    StoredMask,
+    compact,
+    encode_legend,
+    ends_in_channels,
+    with_legend,
+)
 
 
 def read_image(source: Source, options: ReadOptions) -> Image:
-    array, _ = _read(source, "image")
-    return Image(array[None], Geometry(array.shape))
+    channels = _channels_first(_read(source, "image")[0])
+    return Image(channels, Geometry(channels.shape[1:]))
 
 
 def read_mask(source: Source, options: ReadOptions) -> StoredMask:
-    array, names = _read(source, "label")
-    return StoredMask(array, Geometry(array.shape), decode_names(names))
+    array, legend = _read(source, "label")
+    channels = _channels_first(array)
+    return with_legend(StoredMask(channels, Geometry(channels.shape[1:])), legend)
 
 
 def write_mask(mask: Mask, path: Path) -> None:
-    _write(path, "label", mask.array, encode_names(mask.names))
+    _write(path, "label", mask.array, mask.array.shape, mask.array.dtype, encode_legend(mask))
 
 
 def write_map(array: np.ndarray, geometry: Geometry, path: Path) -> None:
-    _write(path, "map", array, encode_names({}))
+    _write(path, "map", array, array.shape, array.dtype)
+
+
+def write_fractions(channels: Channels, geometry: Geometry, path: Path) -> None:
+    fractions = (np.divide(channel, LEVELS, dtype=np.float32) for channel in channels)
+    _write(path, "map", fractions, (len(channels), *geometry.shape), np.dtype(np.float32))
+
+
+def _channels_first(array: np.ndarray) -> np.ndarray:
+    return np.moveaxis(array, -1, 0) if ends_in_channels(array.shape) else array[None]
 
 
 def _read(source: Source, key: str) -> tuple[np.ndarray, str | None]:
@@ -67,14 +87,33 @@ def _check_shape(shape: tuple[int, ...], source: Source) -> None:
         )
 
 
-def _write(path: Path, key: str, array: np.ndarray, names: str) -> None:
+def _write(
+    path: Path,
+    key: str,
+    parts: Iterable[np.ndarray],
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    legend: str = "{}",
+) -> None:
+    """Write an array from its parts along the first axis, holding one at a time."""
     if path.suffix.lower() == ".npz":
-        content: dict[str, Any] = {key: array, NAMES_KEY: names}
-        with path.open("wb") as stream:
-            np.savez_compressed(stream, **content)
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+                np.lib.format.write_array_header_1_0(member, header)
+                for part in parts:
+                    member.write(part.tobytes())
+            with archive.open(f"{NAMES_KEY}.npy", "w") as member:
+                np.save(member, legend)
         return
     import h5py
 
     with h5py.File(path, "w") as file:
-        file.create_dataset(key, data=array, compression="gzip", compression_opts=1)
-        file.attrs[NAMES_KEY] = names
+        chunks = (*[1] * (len(shape) - 2), *shape[-2:])
+        stored = file.create_dataset(key, shape, dtype, chunks=chunks, compression=1)
+        if isinstance(parts, np.ndarray):
+            stored[...] = parts
+        else:
+            for index, part in enumerate(parts):
+                stored[index] = part
+        file.attrs[NAMES_KEY] = legend

@@ -16,35 +16,49 @@ from lapformer.io.source import ReadOptions, Source
 from lapformer.io.stored import Header, StoredMask, compact, rescale
 
 _MODALITIES: dict[str, Modality] = {"CT": "CT", "MR": "MR"}
-_JITTER_MM = 0.05
+_ROUNDING_MM = 0.101  # between two positions that were each rounded to a tenth
 _JITTER_OF_STEP = 0.03
 
 
 def read_image(source: Source, options: ReadOptions) -> Image:
+    return _read(source, options, fill_padding=True)
+
+
+def read_mask(source: Source, options: ReadOptions) -> StoredMask:
+    image = _read(source, options, fill_padding=False)
+    return StoredMask(image.array, image.geometry)
+
+
+def read_geometry(source: Source, options: ReadOptions) -> Geometry:
+    return _geometry(source, read_dataset(source.paths[0], stop_before_pixels=True), options)[0]
+
+
+def _read(source: Source, options: ReadOptions, fill_padding: bool) -> Image:
     header = read_dataset(source.paths[0], stop_before_pixels=True)
-    frames = source.frames
-    size = (len(frames), int(header.Rows), int(header.Columns))
-    check_size((*size, *([3] if header.get("SamplesPerPixel") == 3 else [])), source)
-    if header.file_meta.get("TransferSyntaxUID") == JPEGExtended12Bit and header.BitsStored > 8:
+    if header.file_meta.TransferSyntaxUID == JPEGExtended12Bit and header.BitsStored > 8:
         raise LapformerError(
             f"{source} is compressed as 12-bit lossy JPEG, which no bundled decoder supports. "
             "Decompress it first, for example with DCMTK's dcmdjpeg."
         )
-    notes: tuple[str, ...] = ()
-    if frames[0].position:
-        geometry, notes = _volume_geometry(source, size[::-1], options)
-    else:
-        geometry = Geometry(size if frames[1:] else size[1:], None, Header(dicom=source))
-
-    stack = _real_values(_stored_values(source, header), source, header)
-    array = stack.transpose(3, 2, 1, 0) if frames[0].position else np.moveaxis(stack, -1, 0)
+    geometry, notes = _geometry(source, header, options)
+    stack = _stored_values(source, header)
+    if fill_padding:
+        _fill_padding(stack, header)
+    stack = _real_values(stack, source, header)
+    array = np.moveaxis(stack, -1, 0) if geometry.affine is None else stack.transpose(3, 2, 1, 0)
     modality = _MODALITIES.get(header.Modality, "other") if header.get("Modality") else None
     return Image(array if geometry.is_volume else array[:, 0], geometry, modality, notes)
 
 
-def read_mask(source: Source, options: ReadOptions) -> StoredMask:
-    image = read_image(source, options)
-    return StoredMask(image.array, image.geometry)
+def _geometry(
+    source: Source, header: Dataset, options: ReadOptions
+) -> tuple[Geometry, tuple[str, ...]]:
+    size = (len(source.frames), int(header.Rows), int(header.Columns))
+    check_size((*size, 3) if header.get("SamplesPerPixel") == 3 else size, source)
+    if source.frames[0].position:
+        return _volume_geometry(source, size[::-1], options)
+    is_film = len(source.frames) > 1
+    return Geometry(size if is_film else size[1:], None, Header(dicom=source)), ()
 
 
 def _volume_geometry(
@@ -57,7 +71,7 @@ def _volume_geometry(
     travel = positions[-1] - positions[0]
     steps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
     usual = float(np.sort(steps)[(len(steps) - 1) // 2])
-    tolerance = max(_JITTER_MM, _JITTER_OF_STEP * usual)
+    tolerance = max(min(_ROUNDING_MM, usual / 5), _JITTER_OF_STEP * usual)
     even = np.linspace(positions[0], positions[-1], len(frames))
     if np.linalg.norm(positions - even, axis=1).max() <= tolerance:
         return Geometry(shape, affine_of(frames[0], travel / len(steps)), Header(dicom=source)), ()
@@ -98,6 +112,27 @@ def _stored_values(source: Source, header: Dataset) -> np.ndarray:
                 stack[position] = values[index]
     assert stack is not None
     return stack
+
+
+def _fill_padding(stack: np.ndarray, header: Dataset) -> None:
+    """Give what lies outside the field of view the darkest real value, so it widens no window."""
+    stated = [header.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    # Headers often state the padding with the wrong sign convention.
+    ends = np.array([end for end in stated if isinstance(end, int)]).astype(stack.dtype)
+    is_inverted = header.get("PhotometricInterpretation") == "MONOCHROME1"
+    is_black_already = stack.dtype.kind == "u" and not ends.any() and not is_inverted
+    if not ends.size or stack.dtype.kind == "f" or is_black_already:
+        return
+
+    def padding(plane: np.ndarray) -> np.ndarray:
+        return (plane >= ends.min()) & (plane <= ends.max())
+
+    darkest = np.max if is_inverted else np.min
+    real = (plane[~padding(plane)] for plane in stack)
+    if extremes := [darkest(values) for values in real if values.size]:
+        value = darkest(extremes)
+        for plane in stack:
+            plane[padding(plane)] = value
 
 
 def _real_values(stack: np.ndarray, source: Source, header: Dataset) -> np.ndarray:

@@ -6,13 +6,21 @@ from typing import Any
 
 import numpy as np
 from pydicom import Dataset, dcmread
+from pydicom.uid import ExplicitVRBigEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from lapformer.io.source import Frame
 from lapformer.io.stored import LPS_TO_RAS
 
+_SHARED_GROUPS, _PER_FRAME_GROUPS = 0x52009229, 0x52009230  # tags are found faster than keywords
+
 
 def read_dataset(path: Path, **options: Any) -> Dataset:
-    return dcmread(path, force=True, **options)
+    dataset = dcmread(path, force=True, **options)
+    if "TransferSyntaxUID" not in dataset.file_meta:  # no meta header, so nothing is compressed
+        is_implicit, is_little_endian = dataset.original_encoding
+        explicit = ExplicitVRLittleEndian if is_little_endian else ExplicitVRBigEndian
+        dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if is_implicit else explicit
+    return dataset
 
 
 def frame_count(dataset: Dataset) -> int:
@@ -54,7 +62,7 @@ def frames_of(dataset: Dataset, path: Path) -> list[Frame]:
 
 def frame_group(dataset: Dataset, index: int, name: str) -> Dataset:
     """Where a frame's attributes are: its own functional group, the shared one, or the top."""
-    if 0x52009230 in dataset or 0x52009229 in dataset:
+    if _PER_FRAME_GROUPS in dataset or _SHARED_GROUPS in dataset:
         own = dataset.get("PerFrameFunctionalGroupsSequence", [])[index : index + 1]
         for groups in (*own, *dataset.get("SharedFunctionalGroupsSequence", [])):
             if sequence := groups.get(name):

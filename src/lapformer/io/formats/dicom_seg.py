@@ -1,11 +1,13 @@
 """DICOM Segmentation objects."""
 
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
 from pydicom.pixels import iter_pixels
+from pydicom.sr.coding import Code
 
 from lapformer import __version__
 from lapformer.errors import LapformerError
@@ -18,20 +20,27 @@ from lapformer.io.formats.dicom_frames import (
     origins_of,
     read_dataset,
 )
-from lapformer.io.formats.segments import paint
+from lapformer.io.formats.dicom_outputs import (
+    SERIES_DESCRIPTION,
+    UTF_8,
+    code_item,
+    codes_of,
+    label_of,
+    series_number,
+    series_of,
+    source_headers,
+)
 from lapformer.io.guards import check_size
 from lapformer.io.image import Geometry, Mask
 from lapformer.io.source import Frame, ReadOptions, Source
-from lapformer.io.stored import Header, StoredMask, count_ids, header_of
+from lapformer.io.stored import LPS_TO_RAS, Header, StoredMask, count_ids, header_of
+from lapformer.io.structures import Piece, Segment, combine, region, segments_of
+from lapformer.labels import renumber
 
 # Segments must be numbered 1, 2, 3…, so the model's own id travels in the description.
 _ID_NOTE = "Class id "
 _ON_GRID = 0.05  # of a step
-# The standard lets these be empty, and anonymisers often remove them outright.
-_MAY_BE_EMPTY = (
-    *("PatientID", "PatientBirthDate", "PatientSex"),
-    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "SliceThickness"),
-)
+_PEOPLE = ("PatientName", "ReferringPhysicianName")
 
 
 def read_mask(source: Source, options: ReadOptions) -> StoredMask:
@@ -41,7 +50,13 @@ def read_mask(source: Source, options: ReadOptions) -> StoredMask:
     check_size((frame_count(dataset), *plane), source, limit=2**35)  # a bit for each
     class_ids = {int(each.SegmentNumber): _class_id(each) for each in dataset.SegmentSequence}
     names = {class_ids[each.SegmentNumber]: each.SegmentLabel for each in dataset.SegmentSequence}
-    names.pop(0, None)
+    is_label_map = dataset.SegmentationType == "LABELMAP"
+    background = int(dataset.get("PixelPaddingValue") or 0)
+    if is_label_map:
+        names.pop(class_ids.pop(background, 0), None)
+    if 0 in names:  # a class, where another number is the background
+        class_ids[0] = background
+        names[background] = names.pop(0)
     frames = frames_of(dataset, source.paths[0])
     if frames[0].position:
         geometry, slice_of_frame = _grid(frames, plane, dataset)
@@ -51,78 +66,142 @@ def read_mask(source: Source, options: ReadOptions) -> StoredMask:
         raise LapformerError(f"{source} does not say where its frames lie. Export it as NIfTI.")
     check_size(geometry.shape, source)
 
-    ids = np.zeros((max(slice_of_frame) + 1, *plane), np.min_scalar_type(max(class_ids.values())))
-    full = int(dataset.get("MaximumFractionalValue") or 1)
-    for index, values in enumerate(iter_pixels(dataset)):
-        target = ids[slice_of_frame[index]]
-        if dataset.SegmentationType == "LABELMAP":
-            target[:] = values
-            continue
-        if ((values > 0) & (values < full)).any():
-            raise LapformerError(f"{source} holds probabilities. Export it as a binary SEG.")
-        number = frame_group(
-            dataset, index, "SegmentIdentificationSequence"
-        ).ReferencedSegmentNumber
-        paint(target, values > 0, class_ids[number], names, source)
-    return StoredMask(ids.T if geometry.is_volume else ids[0], geometry, names, exact=True)
+    def pieces() -> Iterator[Piece]:
+        for index, values in enumerate(iter_pixels(dataset)):
+            window = (slice(None), slice(None), slice_of_frame[index]) if frames[0].position else ()
+            values = values.T if frames[0].position else values
+            if is_label_map:
+                for number in class_ids.keys() & count_ids(values):
+                    yield Piece(class_ids[number], values == number, window)
+            else:
+                segment = frame_group(dataset, index, "SegmentIdentificationSequence")
+                inside = _binary(values, dataset, source)
+                yield Piece(class_ids[segment.ReferencedSegmentNumber], inside, window)
+
+    return StoredMask.of(combine(geometry, names, pieces()))
+
+
+def check_writable(geometry: Geometry) -> None:
+    """Build an empty SEG of two files, since only highdicom knows all that it asks of them."""
+    headers = _prepared_headers(geometry)[:2]
+    plane = (headers[0].Rows, headers[0].Columns)
+    pixels = np.zeros((sum(map(frame_count, headers)), *plane), np.uint8)
+    pixels[0, 0, 0] = 1
+    _segmentation(headers, pixels, segments_of(Mask(pixels, geometry)))
 
 
 def write_mask(mask: Mask, path: Path) -> None:
-    """One named binary segment per class, with each frame tied to its source image."""
+    """One binary segment for each structure, with each frame tied to its source image."""
+    headers, segments = _prepared_headers(mask.geometry), segments_of(mask)
+    frames, plane = series_of(mask.geometry).frames, (headers[0].Rows, headers[0].Columns)
+    slices = mask.array.T if frames[0].position else mask.array.reshape(-1, *plane)
+    # highdicom takes frames in the files' order, as segment numbers or with an axis of segments.
+    ids = np.zeros((sum(map(frame_count, headers)), *plane), mask.array.dtype)
+    starts = np.cumsum([0, *map(frame_count, headers)])
+    start_of = dict(zip(series_of(mask.geometry).paths, starts, strict=False))
+    ids[[start_of[frame.path] + frame.index for frame in frames]] = slices
+    if mask.structures:
+        pixels = np.stack([region(ids, segment.ids) for segment in segments], axis=-1)
+    else:
+        numbers = {i: n for n, segment in enumerate(segments, start=1) for i in segment.ids}
+        pixels = renumber(ids, numbers)
+    segmentation = _segmentation(headers, pixels, segments)
+    if step := _even_step_mm(mask.geometry):
+        measures = frame_group(segmentation, 0, "PixelMeasuresSequence")
+        measures.SpacingBetweenSlices = f"{step:.10g}"
+    segmentation.save_as(path, enforce_file_format=True)
+
+
+def _binary(values: np.ndarray, dataset: Dataset, source: Source) -> np.ndarray:
+    inside = values > 0
+    if dataset.SegmentationType == "FRACTIONAL":
+        full = int(dataset.get("MaximumFractionalValue") or 255)
+        if (inside & (values < full)).any():
+            raise LapformerError(f"{source} holds probabilities. Export it as a binary SEG.")
+    return inside
+
+
+def _even_step_mm(geometry: Geometry) -> float | None:
+    """The measured distance between slices, along their normal."""
+    frames = series_of(geometry).frames
+    if len(frames) == 1 or geometry.affine is None or header_of(geometry).slice_origins is not None:
+        return None
+    return float(np.ptp(depths_mm(frames))) / (len(frames) - 1)
+
+
+def _prepared_headers(geometry: Geometry) -> list[Dataset]:
+    """The source's headers, stating the grid that was segmented and no other.
+
+    Readers of a SEG build its grid from them, and fail on a stale step or rounded positions.
+    """
+    source = series_of(geometry)
+    headers, first = source_headers(source), source.frames[0]
+    step = _even_step_mm(geometry)
+    for header in headers:
+        measures = frame_group(header, 0, "PixelMeasuresSequence")
+        measures.pop("SpacingBetweenSlices", None)
+        if first.position and not first.thickness:
+            measures.SliceThickness = f"{step or 1:.10g}"
+    if len(headers) == len(source.frames) > 1 and geometry.affine is not None:
+        to_patient = LPS_TO_RAS @ geometry.affine
+        for index, header in enumerate(headers):
+            for keyword in ("ImageOrientationPatient", "PixelSpacing", "SliceThickness"):
+                if keyword in headers[0]:
+                    header[keyword] = headers[0][keyword]
+            position = (to_patient @ [0, 0, index, 1])[:3]
+            if step and not np.allclose(position, source.frames[index].position, 0, 1e-3):
+                header.ImagePositionPatient = [f"{part:.10g}" for part in position]
+    return headers
+
+
+def _segmentation(
+    headers: Sequence[Dataset], pixels: np.ndarray, segments: Sequence[Segment]
+) -> Dataset:
     import highdicom
-    from pydicom.sr.coding import Code
 
-    source = header_of(mask.geometry).dicom
-    assert source is not None
-    images = [read_dataset(file, stop_before_pixels=True) for file in source.paths]
-    patient_name = images[0].get("PatientName")
-    frame_of_reference = highdicom.UID()
-    for image in images:
-        image.PatientName = None  # set afterwards, as highdicom would quote it in a warning
-        if source.frames[0].position and not image.get("FrameOfReferenceUID"):
-            image.FrameOfReferenceUID = frame_of_reference
-        for keyword in _MAY_BE_EMPTY:
-            image.setdefault(keyword, None)
-    class_ids = sorted({*mask.names, *count_ids(mask.array)} - {0}) or [1]
-    number_of_id = np.zeros(class_ids[-1] + 1, np.min_scalar_type(len(class_ids)))
-    number_of_id[class_ids] = range(1, len(class_ids) + 1)
-    plane = (images[0].Rows, images[0].Columns)
-    slices = mask.array.T if source.frames[0].position else mask.array.reshape(-1, *plane)
-    numbers = np.zeros((sum(map(frame_count, images)), *plane), number_of_id.dtype)
-    for position, (frame, ids) in enumerate(zip(source.frames, slices, strict=True)):
-        numbers[position if images[1:] else frame.index] = number_of_id[ids]
-
-    tissue = Code("85756007", "SCT", "Tissue")
+    # Set afterwards, as highdicom would quote an unusual name in a warning.
+    people = {key: str(headers[0].get(key) or "") for key in _PEOPLE}
+    for header in headers:
+        header.update(dict.fromkeys(_PEOPLE))
     algorithm = highdicom.AlgorithmIdentificationSequence(
         "lapformer", Code("123110", "DCM", "Artificial Intelligence"), __version__
     )
-    segments = []
-    for number, class_id in enumerate(class_ids, start=1):
-        label = mask.names.get(class_id, f"class {class_id}").replace("\\", "/")[:64]
-        segment = highdicom.seg.SegmentDescription(
-            number, label, tissue, tissue, "AUTOMATIC", algorithm
+    descriptions = []
+    for number, segment in enumerate(segments, start=1):
+        category, kind, side = codes_of(segment)
+        description = highdicom.seg.SegmentDescription(
+            number,
+            label_of(segment),
+            category,
+            kind,
+            "AUTOMATIC",
+            algorithm,
+            display_color=highdicom.color.CIELabColor.from_rgb(*segment.colour),
         )
-        segment.SegmentDescription = f"{_ID_NOTE}{class_id}"
-        segments.append(segment)
+        description.SegmentDescription = f"{_ID_NOTE}{segment.number}"
+        if side:
+            kind_item = description.SegmentedPropertyTypeCodeSequence[0]
+            kind_item.SegmentedPropertyTypeModifierCodeSequence = [code_item(side)]
+        descriptions.append(description)
     segmentation = highdicom.seg.Segmentation(
-        images,
-        numbers,
+        headers,
+        pixels,
         "BINARY",
-        segments,
+        descriptions,
         series_instance_uid=highdicom.UID(),
-        series_number=1000 + int(images[0].get("SeriesNumber") or 0),
+        series_number=series_number(headers[0]),
         sop_instance_uid=highdicom.UID(),
         instance_number=1,
         manufacturer="lapformer",
         manufacturer_model_name="Laplacian-Former",
         software_versions=__version__,
         device_serial_number="0",
-        series_description="lapformer segmentation (research use)",
-        specific_character_set="ISO_IR 192",
-        omit_empty_frames=bool(numbers.any()),
+        series_description=SERIES_DESCRIPTION,
+        specific_character_set=UTF_8,
+        omit_empty_frames=bool(pixels.any()),
     )
-    segmentation.PatientName = patient_name
-    segmentation.save_as(path, enforce_file_format=True)
+    segmentation.update(people)
+    return segmentation
 
 
 def _class_id(segment: Dataset) -> int:

@@ -1,9 +1,10 @@
 """Sorting loose DICOM files into volumes, pictures, segmentations and things to pass over."""
 
 import os
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,45 +12,39 @@ from pydicom import Dataset
 from pydicom.tag import Tag
 
 from lapformer.errors import LapformerError
-from lapformer.io.formats.dicom_frames import depths_mm, frame_count, frames_of, read_dataset
+from lapformer.io.formats.dicom_frames import frame_count, frames_of, read_dataset
+from lapformer.io.formats.dicom_repeats import REPEAT_KEYWORDS, Slice, without_repeats
 from lapformer.io.guards import check_size, decoding
-from lapformer.io.source import Found, Frame, ReadOptions, Source, split_suffix
+from lapformer.io.source import Found, ReadOptions, Source, split_suffix
 
-_SAME_PLACE_MM = 0.005
 _MAX_FRAMES = 100_000
 _SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
-# What tells apart the volumes of one series that cover the same positions.
-_REPEATS = ("EchoNumbers", "TemporalPositionIdentifier", "ImageType", "AcquisitionNumber")
+_SEGMENTATION_FORMATS = {"SEG": "dicom_seg", "RTSTRUCT": "rtstruct"}
+# What anonymisers give to everybody.
+_PLACEHOLDER_ID = r"anon(ym(ous|i[sz]ed))?|unknown|none|n/?a|no ?id|id|patient ?(id)?|0*"
 _TAGS = [
     Tag(keyword)
     for keyword in (
         *("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID", "Modality"),
-        *("SeriesNumber", "SeriesDescription", "Rows", "Columns", "NumberOfFrames", *_REPEATS),
+        *("SeriesNumber", "SeriesDescription", "Rows", "Columns", "NumberOfFrames", "PatientID"),
         *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness"),
-        *("RescaleSlope", "RescaleIntercept", "ReferencedSeriesSequence"),
+        *("RescaleSlope", "RescaleIntercept", "FrameOfReferenceUID", *REPEAT_KEYWORDS),
+        *("ReferencedSeriesSequence", "ReferencedFrameOfReferenceSequence"),
         *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
     )
 ]
 
 
-@dataclass(frozen=True)
-class _Slice:
-    frame: Frame
-    header: Dataset
-
-
 def sort_into_series(paths: Sequence[Path], options: ReadOptions, segmentations: bool) -> Found:
-    series: dict[Hashable, list[_Slice]] = defaultdict(list)
+    series: dict[Hashable, list[Slice]] = defaultdict(list)
     pictures, masks, skipped, errors = [], [], [], []
     unselected: set[str] = set()
     for path in paths:
         try:
             with decoding(path):
                 header = read_dataset(path, stop_before_pixels=True, specific_tags=_TAGS)
-                if header.get("Modality") == "SEG":
-                    drawn_on = (header.get("ReferencedSeriesSequence") or [{}])[0]
-                    uid = str(drawn_on.get("SeriesInstanceUID", ""))
-                    masks.append(Source(split_suffix(path)[0], (path,), "dicom_seg", (), uid))
+                if header.get("Modality") in _SEGMENTATION_FORMATS:
+                    masks.append(_segmentation(header, path))
                 elif reason := _why_no_scan(header):
                     skipped.append(f"Skipped {path}: {reason}.")
                 elif not _is_selected(header, options.series):
@@ -59,9 +54,9 @@ def sort_into_series(paths: Sequence[Path], options: ReadOptions, segmentations:
                     frames = frames_of(header, path)
                     if frames[0].position:
                         key = header.get("SeriesInstanceUID") or path.parent
-                        series[key] += [_Slice(frame, header) for frame in frames]
+                        series[key] += [Slice(frame, header) for frame in frames]
                     else:
-                        pictures.append((_source([_Slice(f, header) for f in frames]), header))
+                        pictures.append((_source([Slice(f, header) for f in frames]), header))
         except LapformerError as error:
             errors.append(str(error))
 
@@ -112,9 +107,9 @@ def _is_selected(header: Dataset, wanted: str | None) -> bool:
     return wanted.casefold() in str(header.get("SeriesDescription", "")).casefold()
 
 
-def _volumes(slices: list[_Slice], skipped: list[str]) -> list[list[_Slice]]:
+def _volumes(slices: list[Slice], skipped: list[str]) -> list[list[Slice]]:
     """The stacks of parallel slices in one series, each in order along its normal."""
-    planes: list[tuple[np.ndarray, list[_Slice]]] = []
+    planes: list[tuple[np.ndarray, list[Slice]]] = []
     for each in slices:
         size = (each.header.Rows, each.header.Columns)
         plane = np.array([*each.frame.orientation, *each.frame.pixel_spacing, *size])
@@ -124,66 +119,61 @@ def _volumes(slices: list[_Slice], skipped: list[str]) -> list[list[_Slice]]:
                 break
         else:
             planes.append((plane, [each]))
-    stacks = [members for _, members in planes if len(members) > 1 or len(planes) == 1]
-    if lone := [members[0].frame for _, members in planes if len(members) == 1 < len(planes)]:
+    stacks = [members for _, members in planes]
+    if len(stacks) > 1 and (lone := [stack[0].frame for stack in stacks if len(stack) == 1]):
+        stacks = [stack for stack in stacks if len(stack) > 1]
         skipped.append(
             f"Skipped {len(lone)} image(s) of series {slices[0].header.get('SeriesNumber')} in "
             f"{lone[0].path.parent}: each lies in a plane of its own, as localizers and "
             "projections do, so they make no volume."
         )
-    return [volume for stack in stacks for volume in _without_repeats(stack, skipped)]
+    return [volume for stack in stacks for volume in without_repeats(stack, skipped)]
 
 
-def _without_repeats(stack: list[_Slice], skipped: list[str]) -> list[list[_Slice]]:
-    order = np.argsort(depths_mm([each.frame for each in stack]), kind="stable")
-    stack = [stack[index] for index in order]
-    if not _has_repeats(stack):
-        return [stack]
+def _source(slices: Sequence[Slice]) -> Source:
+    """Named after its one file, or after the folder of its many."""
+    frames, header = tuple(each.frame for each in slices), slices[0].header
+    source = Source(
+        "",
+        tuple(dict.fromkeys(frame.path for frame in frames)),
+        "dicom",
+        frames,
+        series_uid=str(header.get("SeriesInstanceUID") or ""),
+        frame_uid=str(header.get("FrameOfReferenceUID") or ""),
+        patient_id=_patient_id(header),
+    )
+    if len(source.paths) > 1:
+        return replace(source, name=source.location.resolve().name)
+    return replace(source, name=split_suffix(source.location)[0])
 
-    def instance(each: _Slice) -> Hashable:
-        frame = each.frame
-        uid = each.header.get("SOPInstanceUID") or frame.path
-        return uid, frame.index, frame.position, frame.path.parent
 
-    originals = [copies[0] for copies in _grouped(stack, instance)]
-    if copies := len(stack) - len(originals):
-        skipped.append(f"Skipped {copies} second copies of images in {stack[0].frame.path.parent}.")
-        if not _has_repeats(originals):
-            return [originals]
-    splits = [_grouped(originals, lambda each: each.frame.path.parent)]
-    for keyword in _REPEATS:
-        splits.append(_grouped(originals, lambda each: str(each.header.get(keyword))))  # noqa: B023
-    for parts in splits:
-        is_slice_by_slice = len(parts) == len(originals) and parts is not splits[0]
-        if not is_slice_by_slice and not any(map(_has_repeats, parts)):
-            return parts
-    raise LapformerError(
-        f"{_source(stack).location} has several images at one position, "
-        "as a time or diffusion series does. Put one volume in a folder of its own."
+def _segmentation(header: Dataset, path: Path) -> Source:
+    space = _first(header, "ReferencedFrameOfReferenceSequence")
+    in_structure_set = _first(space, "RTReferencedStudySequence", "RTReferencedSeriesSequence")
+    series = in_structure_set or _first(header, "ReferencedSeriesSequence")
+    return Source(
+        split_suffix(path)[0],
+        (path,),
+        _SEGMENTATION_FORMATS[header.Modality],
+        series_uid=str(series.get("SeriesInstanceUID") or ""),
+        frame_uid=str(space.get("FrameOfReferenceUID") or header.get("FrameOfReferenceUID") or ""),
+        patient_id=_patient_id(header),
     )
 
 
-def _has_repeats(stack: Sequence[_Slice]) -> bool:
-    return bool((np.diff(depths_mm([each.frame for each in stack])) < _SAME_PLACE_MM).any())
+def _first(dataset: Dataset, *sequences: str) -> Dataset:
+    """The first item of each sequence within the last; an empty one where there is none."""
+    for keyword in sequences:
+        dataset = (dataset.get(keyword) or [Dataset()])[0]
+    return dataset
 
 
-def _grouped(slices: Iterable[_Slice], key: Callable[[_Slice], Hashable]) -> list[list[_Slice]]:
-    groups = defaultdict(list)
-    for each in slices:
-        groups[key(each)].append(each)
-    return list(groups.values())
+def _patient_id(header: Dataset) -> str:
+    stated = str(header.get("PatientID") or "").strip()
+    return "" if re.fullmatch(_PLACEHOLDER_ID, stated, re.IGNORECASE) else stated
 
 
-def _source(slices: Sequence[_Slice]) -> Source:
-    """Named after its one file, or after the folder of its many."""
-    frames = tuple(each.frame for each in slices)
-    uid = str(slices[0].header.get("SeriesInstanceUID", ""))
-    source = Source("", tuple(dict.fromkeys(frame.path for frame in frames)), "dicom", frames, uid)
-    name = source.location.resolve().name if source.paths[1:] else split_suffix(source.location)[0]
-    return replace(source, name=name)
-
-
-def _named(volumes: Sequence[Sequence[_Slice]]) -> list[Source]:
+def _named(volumes: Sequence[Sequence[Slice]]) -> list[Source]:
     """Volumes that share a folder are told apart by series number, and then by a count."""
     sources = [_source(volume) for volume in volumes]
     sharing = Counter(source.location for source in sources)

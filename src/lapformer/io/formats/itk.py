@@ -1,29 +1,40 @@
-"""NRRD, with 3D Slicer's segmentations, and MetaImage."""
+"""NRRD and MetaImage, read by SimpleITK."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import SimpleITK
 
-from lapformer.io.formats.segments import paint
+from lapformer.errors import LapformerError
+from lapformer.io.formats import slicer
+from lapformer.io.formats.itk_writing import (
+    is_metaimage,
+    write_cine,
+    write_fractions,
+    write_map,
+    write_mask,
+)
 from lapformer.io.guards import check_size
-from lapformer.io.image import Geometry, Image, Mask
+from lapformer.io.image import Geometry, Image
 from lapformer.io.source import ReadOptions, Source
 from lapformer.io.stored import (
     LPS_TO_RAS,
     NAMES_KEY,
     Header,
+    ItkGrid,
     StoredMask,
     compact,
-    decode_names,
-    encode_names,
-    header_of,
+    with_legend,
 )
+from lapformer.io.units import millimetres_per
+
+__all__ = ["write_cine", "write_fractions", "write_map", "write_mask"]
 
 sitk: Any = SimpleITK  # its functions carry no annotations
+
+_SPACING_FIELDS = {"space directions", "spacings", "elementspacing", "elementsize"}
 
 
 def read_image(source: Source, options: ReadOptions) -> Image:
@@ -32,33 +43,9 @@ def read_image(source: Source, options: ReadOptions) -> Image:
 
 def read_mask(source: Source, options: ReadOptions) -> StoredMask:
     image, fields = _read(source)
-    segments = [key.removesuffix("Name") for key in fields if re.fullmatch(r"Segment\d+_Name", key)]
-    if not segments:
-        return StoredMask(image.array, image.geometry, decode_names(fields.get(NAMES_KEY)))
-
-    segments.sort(key=lambda prefix: int(prefix[7:-1]))
-    values = [int(fields.get(f"{segment}LabelValue", 1)) for segment in segments]
-    # Each layer numbers its own segments, so the same value can stand for several.
-    class_ids = values if len(set(values)) == len(values) else range(1, len(values) + 1)
-    names = {i: fields[f"{segment}Name"] for i, segment in zip(class_ids, segments, strict=True)}
-    geometry = replace(image.geometry, header=replace(header_of(image.geometry), cropped=True))
-    if len(image.array) == 1:
-        return StoredMask(image.array, geometry, names)
-    ids = np.zeros(geometry.shape, np.min_scalar_type(max(class_ids)), order="F")
-    for position, (segment, value, i) in enumerate(zip(segments, values, class_ids, strict=True)):
-        layer = image.array[int(fields.get(f"{segment}Layer", position))]
-        paint(ids, layer == value, i, names, source)
-    return StoredMask(ids, geometry, names)
-
-
-def write_mask(mask: Mask, path: Path) -> None:
-    image = _to_itk(mask.array[None], mask.geometry)
-    image.SetMetaData(NAMES_KEY, encode_names(mask.names))
-    sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
-
-
-def write_map(array: np.ndarray, geometry: Geometry, path: Path) -> None:
-    sitk.WriteImage(_to_itk(array, geometry), str(path), useCompression=True, compressionLevel=1)
+    if segmentation := slicer.read_segments(image, fields):
+        return segmentation
+    return with_legend(StoredMask(image.array, image.geometry), fields.get(NAMES_KEY))
 
 
 def is_volume(path: Path) -> bool:
@@ -67,45 +54,67 @@ def is_volume(path: Path) -> bool:
 
 def _reader(path: Path) -> Any:
     reader = sitk.ImageFileReader()
-    reader.SetImageIO("MetaImageIO" if path.suffix.lower() in (".mha", ".mhd") else "NrrdImageIO")
+    reader.SetImageIO("MetaImageIO" if is_metaimage(path) else "NrrdImageIO")
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
     return reader
 
 
 def _read(source: Source) -> tuple[Image, dict[str, str]]:
-    reader = _reader(source.paths[0])
-    components = reader.GetNumberOfComponents()
-    check_size((*reader.GetSize(), components) if components > 1 else reader.GetSize(), source)
-    image = reader.Execute()
-    fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
-    size, spacing, origin = image.GetSize(), image.GetSpacing(), image.GetOrigin()
-    values = compact(sitk.GetArrayFromImage(image))
-    if len(size) == 2:
-        geometry = Geometry(
-            size[::-1], None, Header(itk_plane=(spacing, origin, image.GetDirection()))
-        )
-        return Image(values.reshape(*size[::-1], -1).transpose(2, 0, 1), geometry), fields
-    affine = np.eye(4)
-    affine[:3, :3] = (np.reshape(image.GetDirection(), (len(size), -1)) * spacing)[:3, :3]
-    affine[:3, 3] = origin[:3]
+    image: Any = source.content
+    stated = None
+    if image is None:
+        reader = _reader(source.paths[0])
+        components = reader.GetNumberOfComponents()
+        check_size((*reader.GetSize(), components) if components > 1 else reader.GetSize(), source)
+        image, stated = reader.Execute(), _stated_fields(source.paths[0])
+    size, components = image.GetSize(), image.GetNumberOfComponentsPerPixel()
+    geometry = _geometry(image, stated, source)
     # Channels are either a pixel's components or a fourth axis.
-    array = values.reshape(-1, *size[2::-1], components)
-    array = array.transpose(0, 4, 3, 2, 1).reshape(-1, *size[:3])
-    return Image(array, Geometry(size[:3], LPS_TO_RAS @ affine)), fields
+    values = compact(sitk.GetArrayFromImage(image)).reshape(-1, *size[:3][::-1], components)
+    array = np.moveaxis(values, -1, 1).reshape(-1, *size[:3][::-1])
+    if geometry.affine is not None:
+        array = array.transpose(0, 3, 2, 1)
+    return Image(array, geometry), {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
 
 
-def _to_itk(array: np.ndarray, geometry: Geometry) -> Any:
-    pixels = array.T if geometry.is_volume else np.moveaxis(array, 0, -1)
-    is_vector = len(array) > 1
-    image = sitk.GetImageFromArray(pixels if is_vector else pixels[..., 0], isVector=is_vector)
-    grid = header_of(geometry).itk_plane
-    if geometry.affine is not None and geometry.spacing_mm is not None:
-        affine = LPS_TO_RAS @ geometry.affine
-        direction = (affine[:3, :3] / geometry.spacing_mm).ravel()
-        grid = (geometry.spacing_mm, tuple(affine[:3, 3]), tuple(direction))
-    if grid:
-        image.SetSpacing(grid[0])
-        image.SetOrigin(grid[1])
-        image.SetDirection(grid[2])
-    return image
+def _stated_fields(path: Path) -> dict[str, str]:
+    """The header's own words. ITK drops the units, and fills in a spacing that is not there."""
+    fields = {}
+    with path.open("rb") as stream:
+        for line in stream:
+            key, _, value = line.decode(errors="replace").partition(
+                "=" if is_metaimage(path) else ": "
+            )
+            key = key.strip().casefold()
+            if key == "elementdatafile" or not (key or is_metaimage(path)):
+                break
+            fields[key] = value.strip()
+    return fields
+
+
+def _geometry(image: Any, stated: dict[str, str] | None, source: Source) -> Geometry:
+    """`stated` is None for an object in memory, whose spacing is taken at its word."""
+    size = image.GetSize()
+    has_spacing = stated is None or any(
+        re.search(r"\d", stated.get(field, "")) for field in _SPACING_FIELDS
+    )
+    stated = stated or {}
+    units = re.findall(r'"([^"]+)"', stated.get("space units") or stated.get("units", ""))
+    scales = {millimetres_per(unit) for unit in units[:3]} - {None}
+    if len(scales) > 1:
+        raise LapformerError(f"{source} has another unit on each axis. Save it in millimetres.")
+    steps = np.reshape(image.GetDirection(), (len(size), -1)) * image.GetSpacing()
+    grid = ItkGrid(steps, np.array(image.GetOrigin()), units[0] if units else "")
+    frame_step = None
+    if len(size) == 4 or re.search("list|time", stated.get("kinds", "")):
+        frame_step = image.GetSpacing()[3] if len(size) == 4 else 1.0
+
+    if len(size) == 2:
+        return Geometry(size[::-1], None, Header(itk=grid if has_spacing else None))
+    is_in_pixels = bool(units) and units[0].casefold().startswith(("pixel", "voxel"))
+    if not has_spacing or is_in_pixels:
+        return Geometry(size[:3][::-1], None, Header(reversed_axes=True, frame_step=frame_step))
+    affine = np.eye(4)
+    affine[:3] = np.column_stack([steps[:3, :3], grid.origin[:3]]) * next(iter(scales), 1.0)
+    return Geometry(size[:3], LPS_TO_RAS @ affine, Header(itk=grid, frame_step=frame_step))

@@ -1,144 +1,104 @@
-"""PNG, JPEG, TIFF and BMP, as a viewer shows them. A TIFF of several pages is a bare volume."""
+"""PNG, JPEG, BMP, GIF and WebP, as a viewer shows them."""
 
-import colorsys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
-from PIL import ImageOps, ImageSequence, PngImagePlugin
+from PIL import PngImagePlugin
 
 from lapformer.errors import LapformerError
+from lapformer.io.formats.pixels import (
+    ORIENTATION_TAG,
+    colour_mask,
+    palette_mask,
+    palette_of,
+    upright,
+)
 from lapformer.io.guards import MAX_PICTURE_PIXELS, check_size
 from lapformer.io.image import Geometry, Image, Mask
 from lapformer.io.source import ReadOptions, Source
-from lapformer.io.stored import NAMES_KEY, StoredMask, compact, decode_names, encode_names
+from lapformer.io.stored import NAMES_KEY, StoredMask, compact, encode_legend, with_legend
 
-_TIFF_DESCRIPTION = 270
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF")
 _DEEP_GREY_MODES = ("I", "F")  # with I;16 and its relatives
 
 
 def read_image(source: Source, options: ReadOptions) -> Image:
-    with _open(source.paths[0]) as picture:
-        pages = [_intensities(page) for page in _pages(picture, source)]
-    array = pages[0] if len(pages) == 1 else np.stack(pages, axis=1)
-    return Image(array, Geometry(array.shape[1:]))
+    with _open(source) as picture:
+        channels = _channels(picture)
+    has_alpha = len(channels) in (2, 4)
+    return Image(channels[:-1] if has_alpha else channels, Geometry(channels.shape[1:]))
 
 
 def read_mask(source: Source, options: ReadOptions) -> StoredMask:
-    with _open(source.paths[0]) as picture:
-        text = picture.info.get(NAMES_KEY)
-        if picture.format == "TIFF":
-            description = str(picture.getexif().get(_TIFF_DESCRIPTION, ""))
-            text = description.partition(f"{NAMES_KEY}=")[2]
-        lossy = picture.format in ("JPEG", "MPO") or picture.info.get("compression") == "jpeg"
-        exact = picture.mode in ("P", "PA") and not _has_grey_ramp(picture)
-        pages, colours = zip(*(_labels(p, source) for p in _pages(picture, source)), strict=True)
-    array = pages[0] if len(pages) == 1 else np.stack(pages)
-    return StoredMask(array, Geometry(array.shape), decode_names(text), exact, lossy, colours[0])
+    with _open(source) as picture:
+        if picture.mode == "1":
+            ids = _upright((np.array(picture) != 0).astype(np.uint8), picture)
+            stored = StoredMask(ids, Geometry(ids.shape))
+        elif picture.mode in ("P", "PA"):
+            palette = np.array(picture.getpalette() or [], np.uint8).reshape(-1, 3)
+            stored = palette_mask(_upright(np.array(picture.getchannel(0)), picture), palette)
+        else:
+            lossy = _is_lossy(picture, source)
+            stored = colour_mask(_channels(picture), lossy, source)
+        return with_legend(stored, picture.info.get(NAMES_KEY))
 
 
 def write_mask(mask: Mask, path: Path) -> None:
-    ids = np.ascontiguousarray(mask.array)
-    pages = [PIL.Image.fromarray(page) for page in ids.reshape(-1, *ids.shape[-2:])]
-    black_and_white = set(mask.names) <= {0, 255} and not ((ids > 0) & (ids < 255)).any()
-    if ids.dtype == np.uint8 and not black_and_white:
-        for page in pages:
-            page.putpalette(_palette())
-    names = encode_names(mask.names)
-    if path.suffix.lower() == ".png":
-        text = PngImagePlugin.PngInfo()
-        text.add_text(NAMES_KEY, names)
-        pages[0].save(path, pnginfo=text, compress_level=1)
-    else:
-        pages[0].save(
-            path,
-            save_all=True,
-            append_images=pages[1:],
-            compression="tiff_adobe_deflate",
-            description=f"{NAMES_KEY}={names}",
-        )
+    picture = PIL.Image.fromarray(np.ascontiguousarray(mask.array))
+    if (palette := palette_of(mask)) is not None:
+        picture.putpalette(palette.tobytes())
+    text = PngImagePlugin.PngInfo()
+    text.add_text(NAMES_KEY, encode_legend(mask))
+    picture.save(path, "PNG", pnginfo=text, compress_level=1)
 
 
-def is_stack(path: Path) -> bool:
-    with _open(path) as picture:
-        return _page_count(picture) > 1
-
-
-def _open(path: Path) -> PIL.Image.Image:
+@contextmanager
+def _open(source: Source) -> Iterator[PIL.Image.Image]:
+    if isinstance(source.content, PIL.Image.Image):
+        yield source.content
+        return
     try:
-        return PIL.Image.open(path, formats=("JPEG", "PNG", "BMP", "TIFF"))
+        picture = PIL.Image.open(source.paths[0], formats=_FORMATS)
     except PIL.UnidentifiedImageError:
-        raise ValueError("it is not a PNG, JPEG, TIFF or BMP picture") from None
+        raise ValueError("it is not a PNG, JPEG, TIFF, BMP, GIF or WebP picture") from None
     except PIL.Image.DecompressionBombError:
         raise LapformerError(
-            f"{path} claims a size over the limit of {MAX_PICTURE_PIXELS:,} pixels. Tile it."
+            f"{source} claims a size over the limit of {MAX_PICTURE_PIXELS:,} pixels. Tile it."
         ) from None
+    with picture:
+        check_size(picture.size, source, MAX_PICTURE_PIXELS)
+        yield picture
 
 
-def _page_count(picture: PIL.Image.Image) -> int:
-    """Further pages of another size are previews, and those of a JPEG or PNG are no slices."""
-    if picture.format != "TIFF":
-        return 1
-    sizes = [page.size for page in ImageSequence.Iterator(picture)]
-    picture.seek(0)
-    return len(sizes) if len(set(sizes)) == 1 else 1
+def _channels(picture: PIL.Image.Image) -> np.ndarray:
+    """(channels, rows, columns): grey or RGB, and perhaps alpha."""
+    if _is_deep_colour(picture):
+        from imagecodecs import png_decode
+
+        pixels = png_decode(Path(getattr(picture, "filename")).read_bytes())  # noqa: B009
+    elif picture.mode in ("L", "LA", "RGB", "RGBA") or picture.mode.startswith(_DEEP_GREY_MODES):
+        pixels = compact(np.array(picture))
+    else:
+        pixels = np.array(picture.convert("L" if picture.mode == "1" else "RGBA"))
+    return _upright(np.atleast_3d(pixels).transpose(2, 0, 1), picture)
 
 
-def _pages(picture: PIL.Image.Image, source: Source) -> list[PIL.Image.Image]:
-    check_size(picture.size, source, MAX_PICTURE_PIXELS)
-    count = _page_count(picture)
-    if count == 1:
-        ImageOps.exif_transpose(picture, in_place=True)
-        return [picture]
-    check_size((count, *picture.size), source)
-    return [ImageOps.exif_transpose(page) for page in ImageSequence.Iterator(picture)]
+def _is_deep_colour(picture: PIL.Image.Image) -> bool:
+    """Pillow would keep only the upper 8 of 16 bits."""
+    if not isinstance(picture, PngImagePlugin.PngImageFile) or not picture.filename:
+        return False
+    return any(tile[3] in ("RGB;16B", "RGBA;16B", "LA;16B") for tile in picture.tile)
 
 
-def _intensities(picture: PIL.Image.Image) -> np.ndarray:
-    """(1 or 3, rows, columns)."""
-    if picture.mode.startswith(_DEEP_GREY_MODES):
-        return compact(np.array(picture))[None]
-    if picture.mode in ("1", "L", "LA"):
-        return np.array(picture.convert("L"))[None]
-    if picture.mode != "RGB":
-        picture = picture.convert("RGBA").convert("RGB")  # palettes may have transparency
-    return np.array(picture).transpose(2, 0, 1)
+def _is_lossy(picture: PIL.Image.Image, source: Source) -> bool:
+    if picture.format == "WEBP" and source.content is None:
+        return b"VP8L" not in source.paths[0].read_bytes()  # the chunk of lossless pixels
+    return picture.format in ("JPEG", "MPO") or picture.info.get("compression") == "jpeg"
 
 
-def _labels(picture: PIL.Image.Image, source: Source) -> tuple[np.ndarray, tuple[int, ...] | None]:
-    """The stored values as (rows, columns), and the colour they were drawn in, if any."""
-    if picture.mode == "1":
-        return (np.array(picture) != 0).astype(np.uint8), None
-    if picture.mode in ("L", "P") or picture.mode.startswith(_DEEP_GREY_MODES):
-        return compact(np.array(picture)), None
-    if picture.mode == "PA":
-        return np.array(picture)[..., 0], None
-    red, green, blue, alpha = map(np.array, picture.convert("RGBA").split())
-    values = np.maximum(np.maximum(red, green), blue)
-    if alpha.min() < alpha.max():
-        if values.min() == values.max():
-            return alpha, None
-        values *= alpha > 0
-    saturation = values - np.minimum(values, np.minimum(np.minimum(red, green), blue))
-    if saturation.max() <= (32 if picture.format == "JPEG" else 0):
-        return values, None
-    drawn = values > (values.max() // 2 if picture.format == "JPEG" else 0)
-    hues = np.stack([red[drawn], green[drawn], blue[drawn]], axis=1) / values[drawn][:, None]
-    clear = hues[values[drawn] > 32] if values.max() > 32 else hues
-    if np.ptp(clear, axis=0).max() > 0.25:
-        raise LapformerError(
-            f"{source} is drawn in several colours, which name no class ids. "
-            "Save it as a palette or grey PNG, one value per class."
-        )
-    return values, tuple(np.rint(2 * np.median(clear, axis=0)).astype(int).tolist())
-
-
-def _has_grey_ramp(picture: PIL.Image.Image) -> bool:
-    """Such a palette is how some programs store a plain grey picture."""
-    return picture.getpalette() == np.repeat(np.arange(256), 3).tolist()
-
-
-def _palette() -> bytes:
-    """Black, then hues a golden angle apart, so that neighbouring ids differ clearly."""
-    hues = (colorsys.hsv_to_rgb(index * 0.618 % 1, 0.75, 255) for index in range(255))
-    return bytes(3) + bytes(round(part) for colour in hues for part in colour)
+def _upright(array: np.ndarray, picture: PIL.Image.Image) -> np.ndarray:
+    """Call it once the pixels are loaded: Pillow turns a TIFF itself, and drops the tag."""
+    return upright(array, picture.getexif().get(ORIENTATION_TAG, 1))
