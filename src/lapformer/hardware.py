@@ -9,6 +9,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -69,6 +70,12 @@ def _gpu_fault(device: "torch.device") -> str | None:
     return None
 
 
+def can_compile_for_gpu() -> bool:
+    """`torch.compile` needs Triton and a C compiler, which Windows and slim containers lack."""
+    compilers = os.environ.get("CC", "gcc"), "clang"
+    return find_spec("triton") is not None and any(map(shutil.which, compilers))
+
+
 @cache
 def _warn_once(message: str) -> None:
     log.warning("%s", message)
@@ -79,20 +86,16 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
-def torch_threads(count: int) -> ThreadPoolExecutor:
-    """A pool in each of whose threads PyTorch uses one core.
-
-    PyTorch's own threads meet after every operation, so all stand still whenever the system
-    gives one's core to another program.
-    """
+def torch_threads(count: int, cores_each: int = 1) -> ThreadPoolExecutor:
+    """A pool in each of whose threads PyTorch uses `cores_each` cores, whatever the caller's does."""
     import torch
 
-    def use_one_core() -> None:
+    def take_cores() -> None:
         torch.get_num_threads()  # a thread's first call would undo the next one
-        torch.set_num_threads(1)
+        torch.set_num_threads(cores_each)
 
     before = torch.get_num_threads()
-    pool = ThreadPoolExecutor(count, initializer=use_one_core)
+    pool = ThreadPoolExecutor(count, initializer=take_cores)
     all_started = threading.Barrier(count)
     wait([pool.submit(all_started.wait) for _ in range(count)])
     torch.set_num_threads(before)  # it is also the default of any thread that starts later
@@ -114,7 +117,8 @@ def keep_freed_memory() -> None:
     """Have glibc reuse freed blocks. By default it hands each large tensor back to the kernel,
     and faulting the pages in again is paid at every step."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_threshold, 1 << 27)
         libc.mallopt(trim_threshold, (1 << 31) - 1)
+        libc.mallopt(top_pad, 1 << 26)  # a worker thread's heaps are kept by this alone

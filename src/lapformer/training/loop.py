@@ -4,7 +4,7 @@ import math
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 
 import torch
 
@@ -22,24 +22,30 @@ FIRST_CHECKPOINT_SECONDS = 10.0
 
 
 def fit(
-    stepper: Stepper, run: Run, budget: Budget, position: Position, checkpoint_seconds: float
+    stepper: Stepper,
+    run: Run,
+    budget: Budget,
+    position: Position,
+    checkpoint_seconds: float,
+    until: float = 1.0,
 ) -> None:
-    """Train until the budget is spent, advancing `position`."""
+    """Train until that share of the budget is spent, advancing `position`."""
     writes = rank_and_world()[0] == 0
     due = budget.seconds() + min(checkpoint_seconds, FIRST_CHECKPOINT_SECONDS)
     losses, next_point = [], 0.0
     with (
+        closing(stepper),
         _deferred_signals() as signals,
         Monitor(run.folder, position) if writes else nullcontext() as monitor,
     ):
-        while position.progress < 1:
+        while position.progress < until:
             rate = stepper.optimisers.schedule(position.step, position.progress)
             losses.append(stepper(position.step))
             position.step += 1
             position.seconds = budget.seconds()
             mine = [budget.advance(position), position.seconds >= due, max(signals, default=0)]
             position.progress, is_due, stop = largest_over_ranks(mine, stepper.device)
-            saves = is_due or stop or position.progress >= 1
+            saves = is_due or stop or position.progress >= until
 
             if saves or position.progress >= next_point or len(losses) == 100:
                 loss = torch.stack(losses).mean().item()

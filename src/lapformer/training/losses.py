@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from lapformer.nn.interface import Network
 from lapformer.nn.layers import channels_first
-from lapformer.training.distributed import sum_over_ranks
+from lapformer.training.pooling import sum_over_pieces
 
 DICE_WEIGHT = 0.6
 SMOOTHING = 1e-5
@@ -51,7 +51,7 @@ def dice_and_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     """
     counted = targets.sum(dim=1, keepdim=True)
     constants = torch.stack([_per_class(targets.square()), _per_class(targets)])
-    sums = sum_over_ranks(torch.cat([_Sums.apply(logits, targets, counted), constants]))
+    sums = sum_over_pieces(torch.cat([_Sums.apply(logits, targets, counted), constants]))
     overlap, squares, likelihood, target_squares, area = sums
     dice = (2 * overlap + SMOOTHING) / (squares + target_squares + SMOOTHING)
     cross_entropy = -likelihood.sum() / area.sum().clamp(min=1)

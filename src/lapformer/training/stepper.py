@@ -1,27 +1,35 @@
-"""One optimiser step: from a batch's draws to new weights."""
+"""Taking steps on the machine at hand: with its workers, its compiler and its memory."""
 
-from contextlib import nullcontext
+import logging
+import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lapformer.hardware import keep_freed_memory
-from lapformer.model.store import Model
-from lapformer.parallel import rank_and_world
-from lapformer.training.augmentation import Augmenter
+from lapformer.errors import LapformerError
+from lapformer.hardware import can_compile_for_gpu, first_line, keep_freed_memory
+from lapformer.model.store import Model, as_arrays
+from lapformer.parallel import cores, rank_and_world
 from lapformer.training.cache import Cache
+from lapformer.training.cuda_graph import Replay
 from lapformer.training.distributed import replicated
-from lapformer.training.optimisers import Optimisers
+from lapformer.training.learner import Learner
+from lapformer.training.memory import is_out_of_memory
 from lapformer.training.plan import Plan
+from lapformer.training.pooling import pool_batch_norms
 from lapformer.training.resident import ResidentCache
 from lapformer.training.sampling import Sampler
 from lapformer.training.settings import Settings
 from lapformer.training.start import Start, initial_objective
+from lapformer.training.workers import Team
+
+log = logging.getLogger(__name__)
 
 RESIDENT_SHARE = 0.25  # of a GPU's free memory, for holding the whole data set
 COMPILE_MINUTES, COMPILE_STEPS = 8, 20_000  # shorter runs do not win the compile time back
-EAGER_STEPS = 3  # before a CUDA graph is captured, so that every buffer and plan exists
+TEAM_PIXELS = 2e6  # a run on fewer is over before its helpers have started
 
 
 class Stepper:
@@ -36,92 +44,99 @@ class Stepper:
     ) -> None:
         """`source` is a model to start from; `teacher`, one to learn from."""
         keep_freed_memory()
-        self.cache, self.plan, self.device = cache, plan, device
+        self.plan, self.settings, self.device = plan, settings, device
         self.objective = initial_objective(plan, settings, source).to(device).train()
-        network = self.objective.network
         self.teacher = teacher.network().to(device).requires_grad_(False) if teacher else None
-        self.optimisers = Optimisers(self.objective, settings, plan.bf16)
-        self.sampler = Sampler(cache, plan, settings)
-        self.augmenter = Augmenter(plan.spec.architecture.in_channels, plan.patch, device)
-        self.weights = {k: v for k, v in network.state_dict().items() if v.is_floating_point()}
-        self.averaged = {name: weight.clone() for name, weight in self.weights.items()}
-        self.average_span = settings.method.average_span
-
-        rank, world = rank_and_world()
-        share = plan.batch_size // world
-        self.members = range(rank * share, (rank + 1) * share)
-        self.model = replicated(self.objective)
-        is_long = (plan.minutes or 0) >= COMPILE_MINUTES or (plan.steps or 0) >= COMPILE_STEPS
-        if settings.compile or (settings.compile is None and device.type == "cuda" and is_long):
-            self.model.compile(dynamic=False)
-            if self.teacher:
-                self.teacher.compile(dynamic=False)
-
-        self.resident: ResidentCache | None = None
+        self.learner = Learner(self.objective, self.teacher, Sampler(cache, plan, settings), device)
+        self.optimisers = self.learner.optimisers
         if device.type == "cuda" and cache.bytes < RESIDENT_SHARE * torch.cuda.mem_get_info()[0]:
-            self.resident = ResidentCache(cache, device)
-        self.captures = device.type == "cuda" and world == 1
-        self.graph: torch.cuda.CUDAGraph | None = None
-        self.steps_here = 0
+            self.learner.resident = ResidentCache(cache, device)
+        self._is_alone = rank_and_world()[1] == 1
+        if not self._is_alone:
+            pool_batch_norms(self.objective)
+        self._model = replicated(self.objective)
+        self._compiles = self._pays_to_compile() if settings.compile is None else settings.compile
+        self._take: Callable[[int], Tensor] | None = None
+        self._has_stepped = False
+
+    def _pays_to_compile(self) -> bool:
+        plan = self.plan
+        is_long = (plan.minutes or 0) >= COMPILE_MINUTES or (plan.steps or 0) >= COMPILE_STEPS
+        return self.device.type == "cuda" and is_long and can_compile_for_gpu()
 
     def __call__(self, step: int) -> Tensor:
         """Train on the step's batch and return its loss, without waiting for the device."""
-        places, draws = self.sampler.batch(step, self.members)
-        arrays = (places,) if self.resident else self.cache.read(places, self.sampler.window)
-        inputs = [torch.from_numpy(array) for array in (draws, *arrays)]
-        if self.captures:
-            loss = self._replay(inputs)
-        else:
-            loss = self._train(*(tensor.to(self.device) for tensor in inputs))
-        newest = 1 / max(1.0, self.average_span * (step + 1))
-        torch._foreach_lerp_(list(self.averaged.values()), list(self.weights.values()), newest)
-        return loss
+        while True:
+            try:
+                self._take = self._take or self._set_up()
+                loss = self._take(step)
+            except Exception as error:
+                self.close()
+                if not self._give_way_to(error):
+                    raise
+            else:
+                self._has_stepped = True
+                return loss
 
-    def _train(self, draws: Tensor, *data: Tensor) -> Tensor:
-        if self.resident:
-            data = self.resident.read(data[0], self.sampler.window)
-        self.objective.zero_grad()
-        pieces = list(zip(*(x.split(self.plan.micro_batch) for x in (*data, draws)), strict=True))
-        total = torch.zeros((), device=self.device)
-        for number, piece in enumerate(pieces, start=1):
-            images, labels = self.augmenter(*piece)
-            wait = getattr(self.model, "no_sync", nullcontext)
-            with wait() if number < len(pieces) else nullcontext():
-                # A CUDA graph cannot hold autocast's cache of converted weights.
-                with torch.autocast(self.device.type, torch.bfloat16, self.plan.bf16, False):
-                    taught = self.teacher(images) if self.teacher else None
-                    loss = self.model(images, labels, taught) * (len(images) / len(draws))
-                loss.backward()
-            total += loss.detach()
-        self.optimisers.step()
-        return total
+    def close(self) -> None:
+        """End the helper processes. Another step would start new ones."""
+        if isinstance(self._take, Team):
+            self._take.dismiss()
+        self._take = None
 
-    def _replay(self, inputs: list[Tensor]) -> Tensor:
-        """The whole step as one CUDA graph: launching its kernels one by one takes far longer."""
-        if not self.steps_here:
-            self.slots = [tensor.to(self.device) for tensor in inputs]
-            self.stream = torch.cuda.Stream()
-        for slot, tensor in zip(self.slots, inputs, strict=True):
-            slot.copy_(tensor)
-        self.steps_here += 1
-        if self.steps_here <= EAGER_STEPS:
-            torch.cuda.synchronize()
-            with torch.cuda.stream(self.stream), torch.backends.cudnn.flags(True, benchmark=True):
-                loss = self._train(*self.slots)
-            torch.cuda.synchronize()
-            return loss
-        if self.graph is None:
-            self.graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self.graph, stream=self.stream):
-                self.loss = self._train(*self.slots)
-        self.graph.replay()
-        return self.loss.clone()
+    def _set_up(self) -> Callable[[int], Tensor]:
+        learner = self.learner
+        learner.model, learner.teacher = self._model, self.teacher
+        if self._compiles:
+            learner.model = torch.compile(self._model, dynamic=False)
+            learner.teacher = torch.compile(self.teacher, dynamic=False) if self.teacher else None
+        if self.device.type == "cpu":
+            return self._team()
+        if self.device.type == "cuda" and self._is_alone:
+            learner.replay = Replay(self.device)
+        return learner
+
+    def _team(self) -> Team:
+        plan, learner = self.plan, self.learner
+        crops = min(part.stop - part.start for part in learner.micro_batches())
+        size = math.ceil(crops / math.ceil(crops / cores()))  # more would not shorten the longest
+        pixels = (plan.steps or math.inf) * plan.batch_size * math.prod(plan.patch)
+        if size > 1 and pixels > TEAM_PIXELS and self._is_alone and not self._compiles:
+            pool_batch_norms(self.objective)
+            # Cores beyond the crops help inside each operation; half stay free for other programs.
+            cores_each = max(1, cores() // (2 * size))
+            try:
+                return Team(learner, learner.share_among(size), size, cores_each)
+            except Exception as error:  # such as a limit on processes, or a frozen application
+                log.warning("Training in one process: no other starts (%s).", first_line(error))
+        learner.share_among(1)
+        return Team(learner, [], 1, cores())
+
+    def _give_way_to(self, error: Exception) -> bool:
+        """Ask less of the machine, if that can mend the error."""
+        if is_out_of_memory(error):
+            crops = self.learner.micro_batch
+            # One rank cannot take a step again while the others wait in the middle of it.
+            if crops == 1 or not self._is_alone:
+                smaller = "--patch or --size" if crops == 1 else "--micro-batch"
+                raise LapformerError(f"Out of memory. Choose a smaller {smaller}.") from error
+            self.learner.micro_batch = math.ceil(crops / 2)
+            log.warning("Out of memory. Going on with a micro-batch of %d.", math.ceil(crops / 2))
+            return True
+        if self._compiles and not self._has_stepped:
+            failure = f"torch.compile does not work here: {first_line(error)}."
+            if self.settings.compile:
+                raise LapformerError(f"{failure} Leave out --compile.") from error
+            log.warning("%s Going on without it.", failure)
+            self._compiles = False
+            return True
+        return False
 
     def state(self) -> dict[str, Tensor]:
         parts = {
             "objective": self.objective.state_dict(),
             "optimisers": self.optimisers.state(),
-            "averaged": self.averaged,
+            "averaged": self.learner.averaged,
         }
         return {f"{part}/{k}": v for part, tensors in parts.items() for k, v in tensors.items()}
 
@@ -132,7 +147,7 @@ class Stepper:
         self.objective.load_state_dict(part("objective"))
         self.optimisers.restore(part("optimisers"))
         for name, weight in part("averaged").items():
-            self.averaged[name].copy_(weight)
+            self.learner.averaged[name].copy_(weight)
 
     def model_weights(self) -> dict[str, np.ndarray]:
-        return {k: np.array(v.cpu().numpy(), order="C") for k, v in self.averaged.items()}
+        return as_arrays(self.learner.averaged)
