@@ -1,7 +1,14 @@
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+# For the programs that tests start, too. Test processes run side by side, so each has one thread.
+os.environ["OMP_NUM_THREADS"] = "1"
+# No download, and none found from before.
+os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["HF_HOME"] = os.environ["HF_HUB_CACHE"] = str(Path(__file__).parent / "no-downloads")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

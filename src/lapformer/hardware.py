@@ -87,7 +87,7 @@ def first_line(error: BaseException) -> str:
 
 
 def torch_threads(count: int, cores_each: int = 1) -> ThreadPoolExecutor:
-    """A pool in each of whose threads PyTorch uses `cores_each` cores, whatever the caller's does."""
+    """A pool whose threads each give PyTorch `cores_each` cores. The caller's keeps its own."""
     import torch
 
     def take_cores() -> None:

@@ -38,10 +38,10 @@ def test_orthogonalising_evens_the_singular_values(shape):
 def test_the_papers_recipe():
     settings = Settings.resolve({"recipe": "paper"}, "small")
     optimisers = Optimisers(Objective(LaplacianFormer(), 0), settings, bf16=False)
-    (group,) = optimisers.all[0].param_groups
+    update = optimisers.updates[0]
     assert (settings.size, settings.batch_size) == ("paper", 24)
-    assert (group["momentum"], group["weight_decay"]) == (0.9, 1e-4)
-    assert optimisers.schedule(5, 0.5) == pytest.approx(0.05 * 0.5**0.9) == group["lr"].item()
+    assert (type(update).__name__, update.decay) == ("Sgd", 1e-4)
+    assert optimisers.schedule(5, 0.5) == pytest.approx(0.05 * 0.5**0.9) == update.rate.item()
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,19 @@ ALIGNMENT = 64  # bytes
 
 Work = Callable[[int, int], Tensor]  # given the step and the worker's number
 
+# Signals are for the leader, which ends the step and saves it. Whatever a library prints goes to
+# stderr, and leaves the pipe to us.
+_HELPER = f"""
+import os, signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+pipe = os.dup(1)
+os.dup2(2, 1)
+sys.path[:] = sys.argv[1:]
+from {__name__} import _serve
+_serve(pipe)
+"""
+
 
 class _Pipe(NamedTuple):
     incoming: IO[bytes]
@@ -124,19 +137,11 @@ class Team:
 
 
 def _start_helper(handle: int | str) -> "subprocess.Popen[bytes]":
-    # Whatever a library prints goes to stderr, and leaves the pipe to us.
-    program = (
-        f"import os, sys; pipe = os.dup(1); os.dup2(2, 1); sys.path[:] = {sys.path!r}\n"
-        f"from {__name__} import _serve; _serve(pipe)"
-    )
     return subprocess.Popen(
-        [sys.executable, "-c", program],
+        [sys.executable, "-P", "-c", _HELPER, *map(str, sys.path)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         pass_fds=[handle] if isinstance(handle, int) else [],
-        # Ctrl-C is for the leader, which ends the step and saves it.
-        start_new_session=True,
-        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     )
 
 
