@@ -8,9 +8,9 @@ from PIL.ImageColor import getrgb
 from lapformer.io.image import Geometry, Image, Mask
 from lapformer.report.overlays import class_sheet, contact_sheet, outline_sheet
 from lapformer.report.rendering import (
-    PALETTE,
     PREDICTION_COLOUR,
     TRUTH_COLOUR,
+    WRONG_CLASS_COLOUR,
     SliceView,
     class_colours,
     display_window,
@@ -61,18 +61,29 @@ def test_filling_mixes_inside_a_class_and_leaves_the_rest(photo):
 
 
 def test_unscored_classes_can_be_left_out(scan):
-    np.testing.assert_array_equal(only_classes(scan[2], [1, 600]).array, scan[2].array == 1)
+    np.testing.assert_array_equal(
+        only_classes(scan[2], {1: "a", 600: "b"}).array, scan[2].array == 1
+    )
 
 
 def test_many_classes_all_get_their_own_colour():
-    assert len(set(class_colours(range(1, 118)).values())) == 117
+    assert len(set(class_colours({i: f"class {i}" for i in range(1, 118)}).values())) == 117
+
+
+def test_one_class_taken_for_another_is_not_drawn_as_agreement(scan):
+    swapped = replace(scan[2], array=np.array([0, 2, 1], np.uint8)[scan[2].array])
+    for predicted, is_marked in ((scan[2], False), (swapped, True)):
+        picture = SliceView.of("a", scan[0], predicted, scan[2]).outlined()
+        assert (picture == getrgb(WRONG_CLASS_COLOUR)).all(-1).any() == is_marked
 
 
 def test_sheets_show_their_masks_whatever_the_names(scan, photo, tmp_path):
     names = {1: r"$\broken{$", 2: "_肝"}
     views = [SliceView.of(names[1], *scan), SliceView.of("x" * 300, *photo)]
-    outline_sheet(views, tmp_path / "outlines.png")
+    outline_sheet(views, names, tmp_path / "outlines.png")
     class_sheet(views, names, tmp_path / "classes.png")
     contact_sheet([("a", scan[0], replace(scan[1], names=names))], tmp_path / "contact.png")
     assert all(has_colour(tmp_path / "outlines.png", c) for c in (TRUTH_COLOUR, PREDICTION_COLOUR))
-    assert all(has_colour(tmp_path / f, PALETTE[1]) for f in ("classes.png", "contact.png"))
+    assert all(
+        has_colour(tmp_path / f, class_colours(names)[2]) for f in ("classes.png", "contact.png")
+    )

@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -105,6 +106,19 @@ def test_axis_order_and_memory_layout_change_nothing(seed, axes):
     assert score_case("a", *masks, CLASSES).mean == pytest.approx(plain.mean)
 
 
+@given(st.integers(0, 1000), st.lists(st.sets(st.integers(1, 4)), min_size=2, max_size=8))
+def test_a_structure_scores_as_its_own_binary_mask_whatever_ids_each_side_gives_it(seed, unions):
+    arrays = np.random.default_rng(seed).integers(5, size=(2, 5, 6, 4), dtype=np.uint8)
+    classes = {number: f"structure {number}" for number in range(1, len(unions) // 2 + 1)}
+    sides = [dict(zip(classes.values(), map(tuple, unions[s::2]), strict=False)) for s in (0, 1)]
+    masks = [replace(volume(a), structures=side) for a, side in zip(arrays, sides, strict=True)]
+    together = score_case("a", *masks, classes)
+    for name in classes.values():
+        alone = [volume(np.isin(m.array, m.structures[name]).view(np.uint8)) for m in masks]
+        expected = score_case("a", *alone, {1: name}).classes[name]
+        assert together.classes[name] == pytest.approx(expected)
+
+
 def test_two_empty_masks_give_strict_json_and_a_table():
     case = score_case("a", picture([0, 0]), picture([0, 0]), {1: "x"})
     evaluation = Evaluation([case, case], {1: "x"})
@@ -132,7 +146,13 @@ def test_saved_files_hold_the_scores_and_names_stay_text(four_outcomes, tmp_path
     (row,) = csv.DictReader((tmp_path / "scores.csv").read_text().splitlines())
     assert (row["case"], row["class"], row["dice"]) == ("'=1+1", "'=a|b_50%", "0.5")
     assert r"| =a\|b\_50% | 0.5000 |" in (tmp_path / "scores.md").read_text()
-    assert r"=a\textbar{}b\_50\% & 0.5000 &" in (tmp_path / "scores.tex").read_text()
+    assert r"b\_\hspace{0pt}50\% & 0.500 &" in (tmp_path / "scores.tex").read_text()
+
+
+def test_results_come_back_whole_from_their_json(four_outcomes):
+    case = replace(score_case("a", *four_outcomes, CLASSES), failure="cut", warnings=("odd",))
+    evaluation = Evaluation([case], CLASSES, "standard", ("b",), ("c",), ("tumour",))
+    assert Evaluation.from_json(json.loads(json.dumps(evaluation.to_json()))) == evaluation
 
 
 def test_scoring_loads_no_heavy_library():

@@ -25,6 +25,12 @@ def test_one_case_has_no_interval_and_no_test():
     assert paired_p_value(scores) is None
 
 
+def test_an_interval_needs_five_scored_cases():
+    scores = np.array([[0.5], [0.6], [0.7], [0.8], [0.9]])
+    assert bootstrap_interval(scores)
+    assert bootstrap_interval(np.where(scores == 0.5, np.nan, scores)) is None
+
+
 def test_five_wins_out_of_five_happen_twice_in_32():
     assert paired_p_value(np.array([[0.1], [0.2], [0.3], [0.1], [0.4]])) == 2 / 32
     assert paired_p_value(np.zeros((30, 2))) == 1

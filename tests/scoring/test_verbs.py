@@ -20,7 +20,7 @@ AFFINE = np.diag([1.0, 1.0, 2.0, 1.0])
 
 def stripes(ids, shift=0):
     """One slab for each id. A shift of n voxels gives every class a Dice of 1 - n/10."""
-    array = np.zeros((16, 13, 4), np.uint8)
+    array = np.zeros((16, 13, 5), np.uint8)
     array[shift : shift + 10, : len(ids), 1:3] = np.array(list(ids))[:, None]
     return array
 
@@ -174,11 +174,14 @@ def test_compare_pairs_cases_by_their_truth(folders, tmp_path, capsys):
         save(tmp_path / f"better/{number}.nii.gz", stripes([1, 2, 3], number - 1))
     arguments = [str(path) for path in (first, tmp_path / "better", truth)]
     assert main(["compare", *arguments, "--json", "--out", str(tmp_path / "out")]) == 0
-    out, error = capsys.readouterr()
+    out = capsys.readouterr().out
     dice = json.loads(out)["scores"]["dice"]
     assert dice["mean"]["interval"] == pytest.approx([0.1, 0.1])
     assert (dice["mean"]["p"], dice["classes"]["liver"]["p"]) == (2 / 32, 4 / 32)
-    assert "Only in better, and left out: label0006, class 3" in error
+    assert (
+        "Only in better, and left out: label0006, class 3"
+        in (tmp_path / "out/comparison.md").read_text()
+    )
     assert "| Mean | 0.7000 | 0.8000 | 0.1000" in (tmp_path / "out/comparison.md").read_text()
     assert r"\toprule" in (tmp_path / "out/comparison.tex").read_text()
 

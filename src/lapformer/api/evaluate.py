@@ -7,9 +7,10 @@ from pathlib import Path
 from lapformer.errors import LapformerError
 from lapformer.io import ReadOptions, Source
 from lapformer.report.evaluation import Evaluation
+from lapformer.scoring.classes import numbered
 from lapformer.scoring.inputs import SHEETS, Inputs, find_images, find_inputs
 from lapformer.scoring.pairs import MaskPairs, Rules
-from lapformer.scoring.scorer import distinct_names, score_case
+from lapformer.scoring.scorer import score_case
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +79,7 @@ def score_pairs(pairs: MaskPairs, rules: Rules) -> Evaluation:
     settings = (pairs.classes, rules.protocol, rules.tolerance_mm, pairs.ignore_label)
     cases = [score_case(files.name, said, meant, *settings) for files, said, meant in pairs]
     unpaired = pairs.inputs.without_prediction, pairs.inputs.without_truth
-    return Evaluation(cases, distinct_names(pairs.classes), rules.protocol, *unpaired)
+    return Evaluation(cases, numbered(pairs.classes), rules.protocol, *unpaired)
 
 
 def listed_classes(classes: Classes) -> list[str]:

@@ -10,7 +10,7 @@ from lapformer.io.image import Mask
 from lapformer.report.overlays import class_sheet, outline_sheet
 from lapformer.report.rendering import SliceView, nearest_indices, only_classes
 from lapformer.report.review import ReviewWriter
-from lapformer.report.score_tables import score_tables
+from lapformer.report.score_tables import caveats, score_tables
 from lapformer.report.tables import format_score
 from lapformer.scoring.inputs import SHEETS
 from lapformer.scoring.pairs import MaskPairs
@@ -19,7 +19,6 @@ from lapformer.scoring.results import Results
 log = logging.getLogger(__name__)
 
 _CASES_A_SHEET = 6
-_OUTCOME_WARNINGS = {"missed": "Missed", "invented": "Predicted, but not in the truth"}
 
 
 def illustrate(
@@ -41,9 +40,6 @@ def illustrate(
     for (files, said, meant), scores in zip(pairs, evaluation.cases, strict=True):
         predicted, truth = _as_scored(said, meant, pairs)
         image, warnings = None, []
-        for outcome, wording in _OUTCOME_WARNINGS.items():
-            if names := [name for name in scores.classes if scores.outcome(name) == outcome]:
-                warnings.append(f"{wording}: {', '.join(names)}.")
         if sources := images.get(files.name):
             try:
                 found = read_channels(sources, options)
@@ -63,10 +59,11 @@ def illustrate(
                 views[files.name, is_worst] = view
 
     classes_png, outlines_png, worst_png = (out / name for name in SHEETS)
-    class_sheet([views[name, False] for name in typical], evaluation.class_names, classes_png)
-    outline_sheet([views[name, False] for name in typical], outlines_png)
-    outline_sheet([views[name, True] for name in worst], worst_png)
-    return page.finish(score_tables(evaluation))
+    classes, notes = evaluation.class_names, caveats(evaluation, names_cases=False)
+    class_sheet([views[name, False] for name in typical], classes, classes_png, notes)
+    outline_sheet([views[name, False] for name in typical], classes, outlines_png, notes)
+    outline_sheet([views[name, True] for name in worst], classes, worst_png, notes)
+    return page.finish(score_tables(evaluation), notes)
 
 
 def _as_scored(predicted: Mask, truth: Mask, pairs: MaskPairs) -> tuple[Mask, Mask]:

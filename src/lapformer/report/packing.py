@@ -7,7 +7,7 @@ along its finest axes first, and the viewer says so.
 import json
 import zlib
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cv2
@@ -20,9 +20,11 @@ from lapformer.report.rendering import (
     display_slice,
     display_window,
     nearest_indices,
+    patient_sides,
     resize_labels,
     viewing_plane,
 )
+from lapformer.scoring.classes import members_in, outside_in
 
 MAX_BYTES = 4_700_000
 MAX_VOXELS = 42_000_000
@@ -41,28 +43,35 @@ def pack_case(
     predicted: Mask,
     truth: Mask | None,
     uncertainty: np.ndarray | None,
-    ids: Sequence[int],
+    classes: Mapping[int, str],
 ) -> str:
-    """JSON of arrays as axial (slices, rows, columns). Masks hold 1 + the position in `ids`."""
+    """JSON of arrays as axial (slices, rows, columns).
+
+    A mask's values are positions in "members", whose items list positions in `classes`.
+    """
     geometry = predicted.geometry
     stacking = Stacking.of(geometry)
     full = stacking.to_stack(predicted.array).shape
     spacing = stacking.spacing_mm or (1.0, 1.0, 1.0)
     window = display_window(image) if image else (0, 255)
     voxels = min(predicted.array.size, MAX_VOXELS if geometry.is_volume else MAX_PIXELS)
+    masks = {"predicted": predicted, "truth": truth} if truth else {"predicted": predicted}
+    members, values = _memberships(masks, classes)
     while True:
         shape = _thinned(full, spacing, voxels)
         case: dict[str, Any] = {
             "shape": shape,
             "fullShape": full,
+            "members": members,
             "extent": np.multiply(full, spacing).tolist(),
             "flipped": stacking.flipped,
-            "sides": list(SIDES.values()) if stacking.spacing_mm else None,
+            "hasSpacing": bool(stacking.spacing_mm),
+            "sides": list(SIDES.values()) if patient_sides(geometry, stacking) else None,
             "plane": list(SIDES).index(viewing_plane(geometry)),
             "colour": bool(image and len(image.array) == 3 and not geometry.is_volume),
         }
-        for key, mask in (("predicted", predicted), ("truth", truth)):
-            case[key] = mask and _deflated(stacking.to_stack(mask.array), shape, ids)
+        for key, mask in masks.items():
+            case[key] = _deflated(stacking.to_stack(mask.array), shape, values[key])
         if uncertainty is not None:
             doubt = _slices(Image(uncertainty[None], geometry), stacking, (0, 255), shape, full[0])
             case["uncertainty"] = [jpeg(picture, _QUALITIES[-1]) for picture in doubt]
@@ -74,6 +83,30 @@ def pack_case(
         if len(packed) <= MAX_BYTES:
             return packed
         voxels = int(voxels * 0.7 * MAX_BYTES / len(packed))
+
+
+def _memberships(
+    masks: Mapping[str, Mask], classes: Mapping[int, str]
+) -> tuple[list[tuple[int, ...]], dict[str, np.ndarray]]:
+    """The sets of classes that a voxel can be in, and for each mask a table from its ids to those.
+
+    A table's last entry is 0, and stands for all higher ids.
+    """
+    positions = {number: position for position, number in enumerate(classes)}
+    sides = {key: members_in(mask, classes) for key, mask in masks.items()}
+    order = outside_in(sides["predicted"])
+    value_of: dict[tuple[int, ...], int] = {(): 0}
+    tables = {}
+    for key, members in sides.items():
+        owners: dict[int, tuple[int, ...]] = {}
+        for number in order:
+            owners |= {i: (*owners.get(i, ()), positions[number]) for i in members[number]}
+        tables[key] = [
+            value_of.setdefault(owners.get(i, ()), len(value_of))
+            for i in range(max(owners, default=0) + 2)
+        ]
+    dtype = np.dtype(np.uint8 if len(value_of) <= 256 else "<u2")
+    return list(value_of), {key: np.array(table, dtype) for key, table in tables.items()}
 
 
 def _thinned(shape: tuple[int, ...], spacing: Sequence[float], voxels: int) -> tuple[int, ...]:
@@ -100,13 +133,10 @@ def _best_quality(pictures: list[np.ndarray], room: int) -> int:
     return quality
 
 
-def _deflated(stack: np.ndarray, shape: Sequence[int], ids: Iterable[int]) -> str:
-    ids = list(ids)
-    positions = np.zeros(max(ids, default=0) + 2, np.uint8 if len(ids) < 256 else "<u2")
-    positions[ids] = np.arange(1, len(ids) + 1)
+def _deflated(stack: np.ndarray, shape: Sequence[int], values: np.ndarray) -> str:
     stream = zlib.compressobj(strategy=zlib.Z_RLE)
     parts = []
     for index in nearest_indices(len(stack), shape[0]):
         labels = resize_labels(stack[index], tuple(shape[1:]))
-        parts.append(stream.compress(positions.take(labels, mode="clip").tobytes()))
+        parts.append(stream.compress(values.take(labels, mode="clip").tobytes()))
     return b64encode(b"".join([*parts, stream.flush()])).decode()

@@ -1,38 +1,32 @@
 """The pieces of every picture: a display window, colours, and one slice at true proportions."""
 
-from collections.abc import Iterable, Mapping
-from colorsys import hsv_to_rgb
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import cv2
 import numpy as np
 
+from lapformer.data.modality import is_ct
+from lapformer.io import colours as palette
 from lapformer.io.image import Geometry, Image, Mask
 from lapformer.io.orientation import Plane, Stacking, acquisition_plane
+from lapformer.io.stored import header_of
+from lapformer.scoring.classes import members_in, to_numbers
 
-# Okabe and Ito's seven, then Paul Tol's: both sets are made for colour-blind readers.
-PALETTE = (
-    *("#e69f00", "#56b4e9", "#009e73", "#f0e442", "#cc79a7", "#d55e00", "#0072b2"),
-    *("#882255", "#99ddff", "#999933", "#332288", "#ffaabb", "#44bb99", "#aa4499"),
-)
+# For the lines of plots: Okabe and Ito's seven, made for colour-blind readers.
+PALETTE = ("#e69f00", "#56b4e9", "#009e73", "#f0e442", "#cc79a7", "#d55e00", "#0072b2")
 # The paper's green and blue, far apart in lightness so that hue is not needed to tell them apart.
 TRUTH_COLOUR, PREDICTION_COLOUR = "#7dfa5a", "#2f6bff"
+WRONG_CLASS_COLOUR = "#ff3b30"
 SOFT_TISSUE_HU = (-125.0, 275.0)
 # The patient's side at the left, right, top and bottom of a slice.
 SIDES: dict[Plane, str] = {"axial": "RLAP", "coronal": "RLSI", "sagittal": "APSI"}
 
 
-def class_colours(ids: Iterable[int]) -> dict[int, str]:
-    """A "#rrggbb" for each id, given out in id order."""
-
-    def colour(position: int) -> str:
-        if position < len(PALETTE):
-            return PALETTE[position]
-        rgb = hsv_to_rgb(position * 0.618 % 1, 0.7, 1 - position % 3 * 0.2)
-        return "#" + bytes(round(255 * part) for part in rgb).hex()
-
-    return {class_id: colour(position) for position, class_id in enumerate(sorted(ids))}
+def class_colours(classes: Mapping[int, str]) -> dict[int, str]:
+    """A "#rrggbb" for each class: the one that it has in a viewer."""
+    return {i: palette.hex_colour(rgb) for i, rgb in palette.class_colours(classes).items()}
 
 
 def viewing_plane(geometry: Geometry) -> Plane:
@@ -44,18 +38,29 @@ def viewing_plane(geometry: Geometry) -> Plane:
     return acquisition_plane(geometry)
 
 
+def patient_sides(geometry: Geometry, stacking: Stacking) -> str:
+    """The nearest side at the left, right, top and bottom of a slice; "" if that is unknown."""
+    if geometry.affine is None or header_of(geometry).spacing_only:
+        return ""
+    sides = ""
+    for axis in (2, 1):
+        step = geometry.affine[:3, stacking.axes[axis]] * (-1 if axis in stacking.flipped else 1)
+        nearest = int(np.abs(step).argmax())
+        start_and_end = ("LR", "PA", "IS")[nearest]
+        sides += start_and_end if step[nearest] > 0 else start_and_end[::-1]
+    return sides
+
+
 def display_window(image: Image) -> tuple[float, float]:
     """The intensities shown as black and white: soft tissue for CT, else the image's own range."""
-    is_volume = image.geometry.is_volume
-    if image.array.dtype == np.uint8 and not is_volume:
+    if image.array.dtype == np.uint8 and not image.geometry.is_volume:
         return 0.0, 255.0
+    if is_ct(image):
+        return SOFT_TISSUE_HU
     sparse = tuple(slice(None, None, max(1, size // 48)) for size in image.geometry.shape)
     sample = _shown_channels(image)[(slice(None), *sparse)].astype(np.float32)
     sample = sample[np.isfinite(sample)]
     low, high = np.percentile(sample, [0.5, 99.5]).tolist() if sample.size else (0.0, 1.0)
-    # NIfTI states no modality; air and fat far below zero are the mark of Hounsfield units.
-    if image.modality == "CT" or (image.modality is None and is_volume and low <= -100 < 0 < high):
-        return SOFT_TISSUE_HU
     return (low, high) if high > low else (low, low + 1)
 
 
@@ -85,10 +90,9 @@ def resize_labels(labels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     return labels
 
 
-def only_classes(mask: Mask, ids: Iterable[int]) -> Mask:
-    """The mask without its other classes, which would be drawn as errors that nobody counted."""
-    kept = np.isin(np.arange(int(mask.array.max()) + 1), list(ids))
-    return mask if kept[1:].all() else Mask(mask.array * kept[mask.array], mask.geometry)
+def only_classes(mask: Mask, classes: Mapping[int, str]) -> Mask:
+    """The mask in its classes' numbers, with no other id to be drawn as an uncounted error."""
+    return Mask(to_numbers(mask.array, members_in(mask, classes)), mask.geometry)
 
 
 def fill(
@@ -96,8 +100,8 @@ def fill(
 ) -> np.ndarray:
     """A copy of an RGB picture with each class tinted and edged in its colour."""
     picture = picture.copy()
-    for class_id, colour in colours.items():
-        inside = labels == class_id
+    for class_id in colours.keys() & set(np.unique(labels).tolist()):
+        inside, colour = labels == class_id, colours[class_id]
         picture[inside] = (1 - opacity) * picture[inside] + opacity * _rgb(colour)
         picture[_edge(inside.view(np.uint8), 1)] = _rgb(colour)
     return picture
@@ -136,20 +140,22 @@ class SliceView:
         *,
         index: int | None = None,
         plane: Plane | None = None,
+        stacking: Stacking | None = None,
         worst: bool = False,
         longest_side: int = 512,
     ) -> Self:
-        """Cut slice `index` of `Stacking.of(geometry, plane)`.
+        """Cut slice `index` of `stacking`, or else of `Stacking.of(geometry, plane)`.
 
         By default that is the slice with the most classes or, if `worst`, the most wrong voxels.
         """
         geometry = predicted.geometry
-        plane = plane or viewing_plane(geometry)
-        stacking = Stacking.of(geometry, plane)
+        stacking = stacking or Stacking.of(geometry, plane or viewing_plane(geometry))
         stacks = [stacking.to_stack(mask.array) for mask in (predicted, truth) if mask]
-        if index is None:
+        if index is None and worst:
             errors = [np.count_nonzero(a != b) for a, b in zip(stacks[0], stacks[-1], strict=True)]
-            index = int(np.argmax(errors)) if worst and any(errors) else richest_slice(stacks[-1])
+            index = int(np.argmax(errors)) if any(errors) else None
+        if index is None:
+            index = richest_slice(stacks[-1])
 
         extent = np.multiply(stacks[0].shape, stacking.spacing_mm or 1)[1:]
         rows, columns = np.maximum(1, np.rint(extent * longest_side / extent.max())).astype(int)
@@ -158,15 +164,20 @@ class SliceView:
         if image:
             picture[:] = display_slice(image, stacking, index, display_window(image), size)
         labels = [resize_labels(stack[index], size) for stack in stacks]
-        sides = SIDES[plane] if stacking.spacing_mm else ""
+        sides = patient_sides(geometry, stacking)
         return cls(title, picture, labels[0], labels[1] if truth else None, sides)
 
     def outlined(self) -> np.ndarray:
-        """Truth in green under the prediction in blue; the green is wider, so both always show."""
-        picture = self.picture
-        if self.truth is not None:
-            picture = outline(picture, self.truth, TRUTH_COLOUR, 3)
-        return outline(picture, self.predicted, PREDICTION_COLOUR)
+        """Truth in green under the prediction in blue; the green is wider, so both always show.
+
+        Both outlines agree where one class was taken for another, so that is filled in red.
+        """
+        if self.truth is None:
+            return outline(self.picture, self.predicted, PREDICTION_COLOUR)
+        picture = outline(self.picture, self.truth, TRUTH_COLOUR, 3)
+        picture = outline(picture, self.predicted, PREDICTION_COLOUR)
+        is_wrong = (self.predicted != self.truth) & (self.predicted > 0) & (self.truth > 0)
+        return fill(picture, is_wrong.view(np.uint8), {1: WRONG_CLASS_COLOUR})
 
 
 def richest_slice(stack: np.ndarray) -> int:

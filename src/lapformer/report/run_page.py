@@ -2,9 +2,9 @@
 
 import csv
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -16,7 +16,7 @@ from lapformer.report.rendering import PALETTE, SliceView, class_colours, fill, 
 from lapformer.report.score_tables import score_tables
 from lapformer.report.tables import format_score
 from lapformer.report.templating import write_page
-from lapformer.scoring.results import Results
+from lapformer.scoring.results import CaseScores, Results
 
 CURVES_PICTURE = "curves.png"
 
@@ -29,8 +29,10 @@ def draw_curves(curves_csv: Path, png: Path) -> None:
         np.array([row[column] or "nan" for row in rows], float)
         for column in ("step", "seconds", "loss", "learning_rate")
     )
-    figure = Figure((10, 3.2), layout="constrained")
-    left, right = figure.subplots(1, 2, width_ratios=(3, 2))
+    figure = Figure((10, 3.2))
+    # Fixed, since a layout engine would draw everything twice.
+    margins = {"left": 0.06, "right": 0.98, "bottom": 0.16, "top": 0.9}
+    left, right = figure.subplots(1, 2, width_ratios=(3, 2), gridspec_kw=margins)
     if rows:
         # A trailing mean that starts with the points there are, so that its ends do not sag.
         box = np.ones(max(1, len(loss) // 30))
@@ -48,50 +50,69 @@ def draw_curves(curves_csv: Path, png: Path) -> None:
     save_figure(figure, png)
 
 
-def best_and_worst(results: Results, each: int = 2) -> list[str]:
-    """The names of the cases that the page is meant to show, best first."""
-    dice = {case.name: case.dice for case in results.cases if case.dice is not None}
-    names = sorted(dice, key=lambda name: -dice[name])
-    return names if len(names) <= 2 * each else names[:each] + names[-each:]
+@dataclass(frozen=True)
+class Example:
+    dice: float
+    view: SliceView
+
+
+class Examples:
+    """One slice of each of the best and the worst cases so far, so that none is predicted again."""
+
+    def __init__(self, classes: Mapping[int, str], each: int) -> None:
+        self.classes, self._each = classes, each
+        self._best: dict[str, Example] = {}
+        self._worst: dict[str, Example] = {}
+
+    def offer(self, scores: CaseScores, image: Image, predicted: Mask, truth: Mask) -> None:
+        """Keep the case if it ranks. A case that is offered again replaces itself."""
+        name, dice = scores.name, scores.dice
+        for kept, sign in ((self._best, 1), (self._worst, -1)):
+            kept.pop(name, None)
+            if dice is None:
+                continue
+            if len(kept) == self._each:
+                merit, last = min((sign * example.dice, own) for own, example in kept.items())
+                if sign * dice <= merit:
+                    continue
+                del kept[last]
+            said, meant = (only_classes(mask, self.classes) for mask in (predicted, truth))
+            view = SliceView.of(name, image, said, meant, worst=kept is self._worst)
+            kept[name] = Example(dice, view)
+
+    def groups(self) -> dict[str, list[Example]]:
+        """By heading, best first. With few cases, each is still shown once."""
+        examples = self._best | self._worst
+        names = sorted(examples, key=lambda name: -examples[name].dice)
+        half = len(names) // 2
+        return {
+            "Best validation cases": [self._best.get(n, examples[n]) for n in names[:half]],
+            "Worst validation cases": [examples[name] for name in names[half:]],
+        }
 
 
 def write_run_page(
-    run_folder: Path,
-    plan: dict[str, str],
-    results: Results | None = None,
-    examples: Iterable[tuple[str, Image, Mask, Mask]] = (),
+    run_folder: Path, plan: Mapping[str, str], results: Results | None, examples: Examples
 ) -> Path:
-    """Write run_folder/report.html, a single file, with the folder's curves.png if there is one.
+    """Write run_folder/report.html, a single file, with the folder's curves.png if there is one."""
+    colours = class_colours(examples.classes)
+    outlines = "truth green, prediction blue" + (", wrong class red" if len(colours) > 1 else "")
 
-    `examples` are validation cases as (name, image, predicted, truth), in any order, and are
-    consumed one at a time. Hand over the few that `best_and_worst` names.
-    """
-    classes = results.class_names if results else {}
-    colours = class_colours(classes)
-    dice = {case.name: case.dice for case in results.cases} if results else {}
-    ranking = best_and_worst(results, each=len(dice)) if results else []
-    cases: list[dict[str, Any]] = []
-    for name, image, predicted, truth in examples:
-        rank = ranking.index(name) if name in ranking else len(ranking)
-        is_worse = 2 * rank >= len(ranking)
-        said, meant = only_classes(predicted, classes), only_classes(truth, classes)
-        view = SliceView.of(name, image, said, meant, worst=is_worse)
+    def shown(example: Example) -> dict[str, object]:
+        view = example.view
         assert view.truth is not None
         pictures = {
             "truth": fill(view.picture, view.truth, colours),
             "prediction": fill(view.picture, view.predicted, colours),
-            "truth green, prediction blue": view.outlined(),
+            outlines: view.outlined(),
         }
-        cases.append(
-            {
-                "name": name,
-                "rank": rank,
-                "group": "Worst validation cases" if is_worse else "Best validation cases",
-                "dice": format_score("dice", dice.get(name)),
-                "sides": view.sides,
-                "pictures": {caption: jpeg(picture) for caption, picture in pictures.items()},
-            }
-        )
+        return {
+            "name": view.title,
+            "dice": format_score("dice", example.dice),
+            "sides": view.sides,
+            "pictures": {caption: jpeg(picture) for caption, picture in pictures.items()},
+        }
+
     curves = run_folder / CURVES_PICTURE
     return write_page(
         run_folder,
@@ -100,6 +121,6 @@ def write_run_page(
         plan=plan,
         curves=b64encode(curves.read_bytes()).decode() if curves.is_file() else None,
         summary=score_tables(results) if results else [],
-        key=[(classes[class_id], colour) for class_id, colour in colours.items()],
-        cases=sorted(cases, key=lambda case: case["rank"]),
+        key=[(name, colours[number]) for number, name in examples.classes.items()],
+        groups={title: list(map(shown, cases)) for title, cases in examples.groups().items()},
     )

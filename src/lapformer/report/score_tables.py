@@ -1,68 +1,138 @@
-"""An evaluation laid out as tables: ours, and the paper's."""
+"""An evaluation laid out as tables: ours, the paper's, and one that fits a journal's column."""
 
 from collections.abc import Iterable
+from statistics import fmean
 from typing import Any
 
-from lapformer.data.presets import TRANSUNET_CLASSES
+from lapformer.data.presets import PAPER_ORGANS
 from lapformer.errors import listing
-from lapformer.report.tables import LABELS, NO_VALUE, Table, format_score, score_label
+from lapformer.report.tables import (
+    LABELS,
+    NO_VALUE,
+    Table,
+    counted,
+    format_score,
+    format_spread,
+    score_label,
+)
 from lapformer.scoring.results import Results
+from lapformer.scoring.statistics import MIN_INTERVAL_CASES
 
 _BRIEF = ("dice", "jaccard", "hd95", "mean_surface_distance", "surface_dice", "sensitivity")
 _ISIC = ("dice", "sensitivity", "specificity", "accuracy", "jaccard", "thresholded_jaccard")
+_CAUTIONS = {
+    "synapse": "The synapse rules reward some failures (an invented organ has Dice 1, a missed one "
+    "HD95 0) and measure in voxels. Use them only to compare with published tables.",
+    "isic": "The paper pools pixels. ISIC 2017 ranks by Jaccard per image, and 2018 by its cut "
+    "form.",
+}
 
 
 def score_tables(results: Results, brief: bool = False) -> list[Table]:
     """The tables of the results' protocol. `brief` keeps to what fits a terminal."""
-    if isinstance(results, dict):
-        results = Results.from_json(results)
     paper = {"synapse": _synapse_table, "isic": _isic_table}.get(results.protocol)
     if paper is None:
         return [_class_table(results, brief)]
     return [paper(results)] if brief else [paper(results), _class_table(results, brief)]
 
 
-def in_paper_order(names: Iterable[str]) -> list[str]:
+def column_table(results: Results, names_cases: bool = False) -> Table:
+    """Mean ± SD of the main scores, narrow enough for one column of a paper."""
+    notes = ["Mean ± SD over cases.", *_notes(results, names_cases)]
+    if results.protocol == "isic":
+        mean, deviations = results.mean, results.deviations["mean"]
+        rows = [
+            [
+                LABELS[score],
+                format_spread(score, mean.get(score), deviations[score]),
+                format_spread(score, mean.get(f"pooled_{score}")),
+            ]
+            for score in _ISIC
+        ]
+        return Table(["", "Per image", "Pooled pixels"], rows, notes)
+    columns = [score for score in ("dice", "hd95", "surface_dice") if score in results.mean]
+    rows = [
+        [name, *(format_spread(score, scores[score], deviations[score]) for score in columns)]
+        for name, scores, deviations in _rows(results, results.deviations)
+    ]
+    if "surface_dice" in columns:
+        notes.append(_tolerance(results))
+    return Table(_header(results, columns), rows, notes)
+
+
+def caveats(results: Results, names_cases: bool = True) -> list[str]:
+    """What was not scored, and what flatters the scores. Every output carries these sentences."""
+
+    def which(names: Iterable[str]) -> str:
+        return f": {listing(names)}." if names_cases else "."
+
+    notes = []
+    if names := results.failed:
+        cases = counted(len(names), "case")
+        notes.append(f"{cases} had no prediction as predict failed, scored as missed{which(names)}")
+    if missing := results.without_prediction:
+        cases = counted(len(missing), "case")
+        notes.append(f"{cases} had no prediction, not scored{which(missing)}")
+    if not notes:
+        notes.append("0 cases had no prediction.")
+    if extra := results.without_truth:
+        notes.append(f"{counted(len(extra), 'prediction')} had no truth, not scored{which(extra)}")
+    if classes := results.unpredictable_classes:
+        notes.append(f"Not scored, since the model cannot predict it: {listing(classes, 12)}.")
+    if classes := results.unlabelled_classes:
+        notes.append(f"Not scored, since the truth names no such class: {listing(classes, 12)}.")
+    if names := results.trained_on:
+        seen = counted(len(names), "case")
+        notes.append(f"The model was trained on {seen}, which flatters the scores{which(names)}")
+        others = [c.dice for c in results.cases if not c.trained_on and c.dice is not None]
+        if others:
+            notes[-1] += f" Mean Dice of the other {len(others)}: {fmean(others):.4f}."
+    return notes
+
+
+def _rows(results: Results, spread: dict[str, Any]) -> list[tuple[str, dict, dict]]:
+    """(name, scores, their part of `spread`) for each class and, if there are several, the mean."""
+    names = _in_paper_order(results.classes) if results.protocol == "synapse" else results.classes
+    rows = [(name, results.classes[name], spread["classes"][name]) for name in names]
+    return [*rows, ("Mean", results.mean, spread["mean"])] if len(rows) > 1 else rows
+
+
+def _header(results: Results, columns: Iterable[str]) -> list[str]:
+    return ["Class", *(score_label(score, results.distance_unit) for score in columns)]
+
+
+def _in_paper_order(names: Iterable[str]) -> list[str]:
     """The paper's eight organs in its order, then any other class."""
-    order = {name: position for position, name in enumerate(TRANSUNET_CLASSES.values())}
+    order = {name: position for position, name in enumerate(PAPER_ORGANS)}
     return sorted(names, key=lambda name: order.get(name, len(order)))
 
 
 def _class_table(results: Results, brief: bool) -> Table:
-    classes, intervals = results.classes, results.intervals
-    known = {s for scores in classes.values() for s, value in scores.items() if value is not None}
+    classes = results.classes.values()
+    known = {score for scores in classes for score, value in scores.items() if value is not None}
     columns = [score for score in (_BRIEF if brief else LABELS) if score in known]
 
     def row(name: str, scores: dict[str, Any], bounds: dict[str, Any]) -> list[str]:
         shown = {} if brief else {score: bounds.get(score) for score in ("dice", "hd95")}
         return [name, *(format_score(s, scores.get(s), shown.get(s)) for s in columns)]
 
-    names = in_paper_order(classes) if results.protocol == "synapse" else classes
-    rows = [row(name, classes[name], intervals["classes"][name]) for name in names]
-    if len(rows) > 1:
-        rows.append(row("Mean", results.mean, intervals["mean"]))
-    header = ["Class", *(score_label(score, results.distance_unit) for score in columns)]
-    key = []
+    notes = _notes(results) if results.protocol == "standard" else []
     if "surface_dice" in columns:
-        tolerance = f"{results.cases[0].tolerance:g} {results.distance_unit}"
-        key = [f"MSD is the mean surface distance. Surface Dice is at {tolerance}."]
-    if not brief and intervals["mean"].get("dice"):
-        key.append("In brackets: the 95% bootstrap interval over cases.")
-    return Table(header, rows, [*_notes(results), *key] if results.protocol == "standard" else key)
+        notes.append(f"MSD is the mean surface distance. {_tolerance(results)}")
+    if not brief and results.intervals["mean"].get("dice"):
+        notes.append("In brackets: the 95% bootstrap interval over cases.")
+    rows = [row(*each) for each in _rows(results, results.intervals)]
+    return Table(_header(results, columns), rows, notes)
 
 
 def _synapse_table(results: Results) -> Table:
     def percent(scores: dict[str, Any]) -> str:
         return NO_VALUE if scores.get("dice") is None else f"{100 * scores['dice']:.2f}"
 
-    names, mean = in_paper_order(results.classes), results.mean
+    names, mean = _in_paper_order(results.classes), results.mean
     organs = [percent(results.classes[name]) for name in names]
     row = ["Predicted", percent(mean), format_score("hd95", mean.get("hd95")), *organs]
-    caution = (
-        "The synapse rules reward some failures (an invented organ has Dice 1, a missed one HD95 0)"
-        " and measure in voxels. Use them only to compare with published tables."
-    )
-    return Table(["", "DSC", "HD95", *names], [row], [*_notes(results), caution])
+    return Table(["", "DSC", "HD95", *names], [row], _notes(results))
 
 
 def _isic_table(results: Results) -> Table:
@@ -70,23 +140,33 @@ def _isic_table(results: Results) -> Table:
         [title, *(format_score(score, results.mean.get(prefix + score)) for score in _ISIC)]
         for title, prefix in (("Pooled pixels", "pooled_"), ("Per image", ""))
     ]
-    key = "The paper pools pixels. ISIC 2017 ranks by Jaccard per image, and 2018 by its cut form."
-    return Table(["", "DSC", *(LABELS[s] for s in _ISIC[1:])], rows, [*_notes(results), key])
+    return Table(["", "DSC", *(LABELS[score] for score in _ISIC[1:])], rows, _notes(results))
 
 
-def _notes(results: Results) -> list[str]:
-    count = len(results.cases)
-    notes = [f"{count} case{'s' * (count != 1)}, by the {results.protocol} rules."]
+def _tolerance(results: Results) -> str:
+    return f"Surface Dice is at {results.cases[0].tolerance:g} {results.distance_unit}."
+
+
+def _notes(results: Results, names_cases: bool = True) -> list[str]:
+    notes = [f"{counted(len(results.cases), 'case')}, by the {results.protocol} rules."]
     if bounds := results.intervals["mean"].get("dice"):
         dice = format_score("dice", results.mean["dice"], bounds)
         notes[0] += f" Mean Dice, with its 95% bootstrap interval: {dice}."
-    absent = "Absent from both" + ("" if results.protocol == "synapse" else ", and left out")
-    for outcome, title in (("missed", "Missed"), ("invented", "Invented"), ("absent", absent)):
-        found = [f"{name} in {n[outcome]}" for name, n in results.outcomes.items() if n[outcome]]
-        if found:
+    else:
+        notes[0] += f" An interval needs {MIN_INTERVAL_CASES} scored cases."
+    notes += caveats(results, names_cases)
+
+    is_standard = results.protocol != "synapse"
+    stand_in = ", with the image's diagonal for a distance" if is_standard else ""
+    titles = {
+        "missed": f"Missed{stand_in}",
+        "invented": f"Invented{stand_in}",
+        "absent": "Absent from both, and left out" if is_standard else "Absent from both",
+    }
+    outcomes = results.outcomes
+    for outcome, title in titles.items():
+        if found := [f"{name} in {n[outcome]}" for name, n in outcomes.items() if n[outcome]]:
             notes.append(f"{title}: {listing(found)}.")
-    unpaired = {"prediction": results.without_prediction, "truth": results.without_truth}
-    for side, names in unpaired.items():
-        if names:
-            notes.append(f"{len(names)} not scored for lack of a {side}: {listing(names)}.")
+    if caution := _CAUTIONS.get(results.protocol):
+        notes.append(caution)
     return notes

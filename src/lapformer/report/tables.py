@@ -1,10 +1,9 @@
-"""One table of text, written for the terminal, Markdown or LaTeX; and how scores are worded."""
+"""One table of text, for the terminal, Markdown, HTML or LaTeX; and how scores are worded."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from html import escape
 
-from lapformer.files import write_text
 from lapformer.scoring.protocols import DISTANCES
 
 LABELS = {
@@ -22,6 +21,7 @@ LABELS = {
 }
 NO_VALUE = "-"
 
+_MARKDOWN = {character: "\\" + character for character in "\\`*_[]<>|&~$"}
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -32,7 +32,10 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     # After a row's end, LaTeX would read these as its options.
     "[": "{[}",
     "*": "{*}",
+    "±": r"$\pm$",
+    "−": "$-$",
 }
+_LATEX_NAME_LETTERS = 12  # as many as surely fit the first column on one line
 
 
 def score_label(score: str, distance_unit: str) -> str:
@@ -47,9 +50,24 @@ def format_score(score: str, value: float | None, interval: Sequence[float] | No
     return f"{value:.{digits}f}{bounds}"
 
 
+def format_spread(score: str, mean: float | None, deviation: float | None = None) -> str:
+    """Mean ± SD, to the digits that a paper prints."""
+    digits = 1 if score in DISTANCES else 3
+    shown = [f"{value:.{digits}f}" for value in (mean, deviation) if value is not None]
+    return " ± ".join(shown).replace("-", "−") or NO_VALUE
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def printable(text: str) -> str:
     """Text on one line, with no control character for a terminal to obey."""
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def markdown_text(text: str) -> str:
+    return _escape(text, _MARKDOWN)
 
 
 @dataclass(frozen=True)
@@ -70,27 +88,48 @@ class Table:
         return "\n".join([*lines, "", *map(printable, self.notes)]).rstrip()
 
     def markdown(self) -> str:
-        escapes = {character: "\\" + character for character in "\\`*_[]<>|&~$"}
-        header, *rows = self._cells(escapes)
+        header, *rows = self._cells(_MARKDOWN)
         rule = [":--", *["--:"] * (len(header) - 1)]
         lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
-        return "\n".join([*lines, *(f"\n{_escape(note, escapes)}" for note in self.notes)]) + "\n"
+        return "\n".join([*lines, *(f"\n{markdown_text(note)}" for note in self.notes)]) + "\n"
+
+    def html(self) -> str:
+        def row(cells: Sequence[str], tag: str) -> str:
+            return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+        body = "".join(row(cells, "td") for cells in self.rows)
+        table = f"<table><thead>{row(self.header, 'th')}</thead><tbody>{body}</tbody></table>"
+        notes = "".join(f'<p class="quiet">{escape(note)}</p>' for note in self.notes)
+        return f'<div class="scrolls">{table}</div>{notes}'
 
     def latex(self) -> str:
-        """A tabular for the booktabs package, with the notes as comments."""
-        header, *rows = (" & ".join(row) + r" \\" for row in self._cells(_LATEX))
-        opening = r"\begin{tabular}{l" + "r" * (len(self.header) - 1) + "}"
-        notes = [f"% {_escape(note, {'^': ' '})}" for note in self.notes]
-        body = [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
-        return "\n".join([*notes, opening, *body, r"\end{tabular}", ""])
+        """A table as wide as the line, with its notes below it. It needs only booktabs."""
+        header, *rows = (" & ".join(row) + r" \\" for row in map(_wrapping, self._cells(_LATEX)))
+        columns = r"@{\extracolsep{\fill}}p{0.26\linewidth}" + "r" * (len(self.header) - 1) + "@{}"
+        lines = [
+            r"\noindent\begin{minipage}{\linewidth}\footnotesize\setlength{\tabcolsep}{2pt}",
+            r"\begin{tabular*}{\linewidth}{" + columns + "}",
+            *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+            r"\end{tabular*}\par\smallskip\raggedright",
+            *(_breakable(_escape(note, _LATEX)) for note in self.notes),
+            r"\end{minipage}\par\medskip",
+        ]
+        return "\n".join(lines) + "\n"
 
     def _cells(self, escapes: Mapping[str, str]) -> list[list[str]]:
         return [[_escape(cell, escapes) for cell in row] for row in (self.header, *self.rows)]
 
 
-def save_tables(tables: Sequence[Table], folder: Path, stem: str) -> None:
-    write_text(folder / f"{stem}.md", "\n".join(table.markdown() for table in tables))
-    write_text(folder / f"{stem}.tex", "\n".join(table.latex() for table in tables))
+def _wrapping(row: Sequence[str]) -> list[str]:
+    """A row of LaTeX cells whose first may run over several lines."""
+    name, *numbers = row
+    if len(name) > _LATEX_NAME_LETTERS:
+        name = r"\raggedright\hspace{0pt}" + _breakable(name)  # a first word is never hyphenated
+    return [name, *numbers]
+
+
+def _breakable(latex: str) -> str:
+    return latex.replace(r"\_", r"\_\hspace{0pt}")
 
 
 def _escape(text: str, escapes: Mapping[str, str]) -> str:

@@ -1,18 +1,21 @@
 """Two evaluations of the same cases, set against each other case by case."""
 
-import logging
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from lapformer.errors import LapformerError, listing
+from lapformer.errors import LapformerError
 from lapformer.scoring.protocols import DISTANCES, SCORES
 from lapformer.scoring.results import Results
-from lapformer.scoring.statistics import bootstrap_interval, holm, mean_score, paired_p_value
-
-log = logging.getLogger(__name__)
+from lapformer.scoring.statistics import (
+    bootstrap_interval,
+    holm,
+    mean_score,
+    paired_p_value,
+    standard_deviation,
+)
 
 
 @dataclass(frozen=True)
@@ -24,35 +27,38 @@ class Differences:
     names: tuple[str, str] = ("first", "second")
 
     def __post_init__(self) -> None:
-        for kind, shared in (("case", self.cases), ("class", self._class_ids)):
+        for kind, shared in (("case", self.cases), ("class", self.classes)):
             if not shared:
                 raise LapformerError(f"{' and '.join(self.names)} have no {kind} in common.")
-        for name, side in zip(self.names, (self.first, self.second), strict=True):
-            alone = sorted({case.name for case in side.cases} - set(self.cases))
-            alone += [n for i, n in side.class_names.items() if i not in self._class_ids]
-            if alone:
-                log.warning("Only in %s, and left out: %s.", name, listing(alone))
 
     @cached_property
     def cases(self) -> list[str]:
         return sorted({c.name for c in self.first.cases} & {c.name for c in self.second.cases})
 
-    @property
-    def _class_ids(self) -> list[int]:
-        return [i for i in self.first.class_names if i in self.second.class_names]
+    @cached_property
+    def classes(self) -> dict[int, str]:
+        return {
+            i: name for i, name in self.first.class_names.items() if i in self.second.class_names
+        }
+
+    def unshared(self, side: Results) -> list[str]:
+        """The cases and classes of one side that the other lacks, and that are left out."""
+        cases = sorted({case.name for case in side.cases} - set(self.cases))
+        return cases + [name for i, name in side.class_names.items() if i not in self.classes]
 
     @cached_property
     def scores(self) -> dict[str, dict[str, Any]]:
         """By score: {"mean": DIFFERENCE, "classes": {name: DIFFERENCE}}.
 
-        A DIFFERENCE has "first", "second", "difference", its 95% "interval", and "p".
+        A DIFFERENCE has "first" and "second" with their "deviations", "difference" with its 95%
+        "interval", and "p".
         """
         results = {}
         for score in SCORES[self.first.protocol]:
-            first, second = self._paired(score)
+            first, second = self.paired(score)
             classes = {
-                self.first.class_names[class_id]: _difference(first[:, [i]], second[:, [i]])
-                for i, class_id in enumerate(self._class_ids)
+                name: _difference(first[:, [i]], second[:, [i]])
+                for i, name in enumerate(self.classes.values())
             }
             corrected = holm([row["p"] for row in classes.values()])
             for row, p in zip(classes.values(), corrected, strict=True):
@@ -68,13 +74,15 @@ class Differences:
             "distance_unit": self.first.distance_unit,
             "cases": self.cases,
             "scores": self.scores,
+            "caveats": {"first": self.first.caveats(), "second": self.second.caveats()},
         }
 
-    def _paired(self, score: str) -> list[np.ndarray]:
+    def paired(self, score: str) -> list[np.ndarray]:
+        """Each side's scores as (shared cases, shared classes)."""
         sides = []
         for side in (self.first, self.second):
             rows = {case.name: row for row, case in enumerate(side.cases)}
-            columns = [list(side.class_names).index(class_id) for class_id in self._class_ids]
+            columns = [list(side.class_names).index(class_id) for class_id in self.classes]
             sides.append(side.values(score)[np.ix_([rows[n] for n in self.cases], columns)])
         # One side invented a class and the other rightly has none. To drop the pair would hide
         # the error, so the side that is right gets full marks.
@@ -88,6 +96,7 @@ def _difference(first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
     return {
         "first": mean_score(first),
         "second": mean_score(second),
+        "deviations": [standard_deviation(first), standard_deviation(second)],
         "difference": mean_score(second - first),
         "interval": interval and list(interval),
         "p": paired_p_value(second - first),

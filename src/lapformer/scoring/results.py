@@ -1,7 +1,7 @@
 """Scores of cases, and their averages."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
@@ -12,7 +12,7 @@ import numpy as np
 from lapformer.errors import LapformerError
 from lapformer.scoring.overlap import Confusion
 from lapformer.scoring.protocols import SCORES, Scores
-from lapformer.scoring.statistics import bootstrap_interval, mean_score
+from lapformer.scoring.statistics import bootstrap_interval, mean_score, standard_deviation
 
 _OUTCOMES = {
     (True, True): "found",
@@ -20,17 +20,29 @@ _OUTCOMES = {
     (True, False): "invented",
     (False, False): "absent",
 }
+_HISTORY = ("failure", "trained_on", "confidence")
+_LEFT_OUT = ("without_prediction", "without_truth", "unpredictable_classes", "unlabelled_classes")
 
 
 @dataclass(frozen=True)
 class CaseScores:
-    """One case, by class name. A score that the rules leave out is None."""
+    """One case, by class name. A score that the rules leave out is None.
+
+    Attributes:
+        failure: Why `predict` gave no mask, if it failed. The case is then scored as empty.
+        trained_on: Whether the model was trained on the case; None if that is not known.
+        confidence, warnings: As `predict` gave them.
+    """
 
     name: str
     classes: dict[str, Scores]
     counts: dict[str, Confusion]
     distance_unit: str
     tolerance: float
+    failure: str | None = None
+    trained_on: bool | None = None
+    confidence: float | None = None
+    warnings: tuple[str, ...] = ()
 
     @property
     def dice(self) -> float | None:
@@ -50,7 +62,8 @@ class CaseScores:
             name: {**scores, "outcome": self.outcome(name), **self.counts[name]._asdict()}
             for name, scores in self.classes.items()
         }
-        return {"name": self.name, **self.mean, "classes": classes}
+        history = {key: getattr(self, key) for key in _HISTORY} | {"warnings": list(self.warnings)}
+        return {"name": self.name, **self.mean, **history, "classes": classes}
 
     @classmethod
     def from_json(cls, case: dict[str, Any], distance_unit: str, tolerance: float) -> "CaseScores":
@@ -58,7 +71,11 @@ class CaseScores:
         counts = {name: Confusion(*map(s.pop, Confusion._fields)) for name, s in scores.items()}
         for values in scores.values():
             del values["outcome"]
-        return cls(case["name"], scores, counts, distance_unit, tolerance)
+        history = {key: case.get(key) for key in _HISTORY}
+        warnings = tuple(case.get("warnings", ()))
+        return cls(
+            case["name"], scores, counts, distance_unit, tolerance, **history, warnings=warnings
+        )
 
 
 @dataclass(frozen=True)
@@ -69,6 +86,8 @@ class Results:
         class_names: Id to name, in id order.
         without_prediction: Cases of the truth that were not scored, for lack of a prediction.
         without_truth: Predictions that were not scored, for lack of a truth.
+        unpredictable_classes: In the truth, and not scored since the model has no such class.
+        unlabelled_classes: Predicted, and not scored since the truth names no such class.
     """
 
     cases: list[CaseScores] = field(repr=False)
@@ -76,6 +95,8 @@ class Results:
     protocol: str = "standard"
     without_prediction: tuple[str, ...] = ()
     without_truth: tuple[str, ...] = ()
+    unpredictable_classes: tuple[str, ...] = ()
+    unlabelled_classes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         units = {case.distance_unit: case.name for case in self.cases}
@@ -88,6 +109,16 @@ class Results:
     @property
     def distance_unit(self) -> str:
         return self.cases[0].distance_unit
+
+    @property
+    def failed(self) -> list[str]:
+        """The cases that `predict` failed on. They are scored, as misses."""
+        return [case.name for case in self.cases if case.failure is not None]
+
+    @property
+    def trained_on(self) -> list[str]:
+        """The cases that the model is known to have been trained on."""
+        return [case.name for case in self.cases if case.trained_on]
 
     def values(self, score: str) -> np.ndarray:
         """One score as (cases, classes), with NaN where it is left out."""
@@ -115,21 +146,37 @@ class Results:
     @cached_property
     def intervals(self) -> dict[str, Any]:
         """95% bootstrap intervals over cases: {"mean": {score: [low, high]}, "classes": {...}}."""
+
+        def interval(values: np.ndarray) -> list[float] | None:
+            bounds = bootstrap_interval(values)
+            return list(bounds) if bounds else None
+
+        return self._for_mean_and_classes(interval)
+
+    @cached_property
+    def deviations(self) -> dict[str, Any]:
+        """Standard deviations over cases: {"mean": {score: SD}, "classes": {name: {...}}}."""
+        return self._for_mean_and_classes(standard_deviation)
+
+    def _for_mean_and_classes(self, statistic: Callable[[np.ndarray], object]) -> dict[str, Any]:
         values = {score: self.values(score) for score in SCORES[self.protocol]}
-
-        def of(columns: slice) -> dict[str, list[float] | None]:
-            bounds = {score: bootstrap_interval(v[:, columns]) for score, v in values.items()}
-            return {score: list(pair) if pair else None for score, pair in bounds.items()}
-
-        classes = {name: of(slice(i, i + 1)) for i, name in enumerate(self.classes)}
-        only = next(iter(classes.values())) if len(classes) == 1 else None
-        return {"mean": only or of(slice(None)), "classes": classes}
+        classes = {
+            name: {score: statistic(table[:, [column]]) for score, table in values.items()}
+            for column, name in enumerate(self.classes)
+        }
+        if len(classes) == 1:
+            return {"mean": next(iter(classes.values())), "classes": classes}
+        return {"mean": {score: statistic(v) for score, v in values.items()}, "classes": classes}
 
     @property
     def outcomes(self) -> dict[str, dict[str, int]]:
         """For each class, in how many cases it was found, missed, invented or absent."""
         counts = {name: Counter(case.outcome(name) for case in self.cases) for name in self.classes}
         return {name: {o: counts[name][o] for o in _OUTCOMES.values()} for name in counts}
+
+    def caveats(self) -> dict[str, list[str]]:
+        """The cases and classes that make the means say less than they seem to, by cause."""
+        return {key: list(getattr(self, key)) for key in (*_LEFT_OUT, "failed", "trained_on")}
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -141,9 +188,9 @@ class Results:
             "class_ids": {name: int(i) for i, name in self.class_names.items()},
             "outcomes": self.outcomes,
             "intervals": self.intervals,
+            "deviations": self.deviations,
             "cases": [case.to_json() for case in self.cases],
-            "without_prediction": list(self.without_prediction),
-            "without_truth": list(self.without_truth),
+            **self.caveats(),
         }
 
     @classmethod
@@ -151,7 +198,9 @@ class Results:
         """Read what `to_json` gave, such as a finished run's validation scores."""
         unit, tolerance = saved["distance_unit"], saved["tolerance"]
         cases = [CaseScores.from_json(case, unit, tolerance) for case in saved["cases"]]
-        return cls(cases, {i: name for name, i in saved["class_ids"].items()}, saved["protocol"])
+        class_names = {i: name for name, i in saved["class_ids"].items()}
+        left_out = {key: tuple(saved.get(key, ())) for key in _LEFT_OUT}
+        return cls(cases, class_names, saved["protocol"], **left_out)
 
 
 Evaluation = Results

@@ -1,14 +1,23 @@
 """From masks to scores: the one path behind validation, `evaluate` and `compare`."""
 
-from collections import Counter
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from lapformer.errors import LapformerError
 from lapformer.io.image import Mask
+from lapformer.labels import Labels
 from lapformer.parallel import cores
-from lapformer.scoring.overlap import confusions, foreground_box
+from lapformer.scoring.classes import (
+    Members,
+    counted_voxels,
+    layers,
+    members_in,
+    numbered,
+    to_numbers,
+)
+from lapformer.scoring.overlap import Confusion, confusions, foreground_box
 from lapformer.scoring.protocols import apply_rules, check_rules
 from lapformer.scoring.results import CaseScores
 from lapformer.scoring.surface import SurfaceDistances, surfaces
@@ -18,12 +27,12 @@ def score_case(
     name: str,
     predicted: Mask,
     truth: Mask,
-    classes: dict[int, str],
+    classes: Labels | Mapping[int, str],
     protocol: str = "standard",
     tolerance_mm: float = 2.0,
     ignore_label: int | None = None,
 ) -> CaseScores:
-    """Score two masks that share a grid and ids. Ids outside `classes` count as background.
+    """Score two masks that share a grid. Ids outside `classes` count as background.
 
     Voxels whose truth is `ignore_label` count for nothing. Without spacing, distances and the
     tolerance are in pixels.
@@ -33,8 +42,8 @@ def score_case(
     if said.shape != meant.shape:
         raise LapformerError(f"{name}: the prediction is {said.shape} and the truth {meant.shape}.")
     if ignore_label is not None:
-        counted = meant != ignore_label
-        said, meant, total = said * counted, meant * counted, int(np.count_nonzero(counted))
+        total = int(np.count_nonzero(meant != ignore_label))
+        said, meant = (mask.array for mask in counted_voxels(predicted, truth, ignore_label))
 
     if protocol == "synapse" or truth.geometry.affine is None:
         steps, unit = np.eye(meant.ndim), "voxels" if protocol == "synapse" else "pixels"
@@ -43,28 +52,32 @@ def score_case(
     diagonal = float(np.linalg.norm(np.linalg.norm(steps, axis=1) * meant.shape))
     said, meant, steps = _compact(said, meant, steps)
 
-    counts = confusions(said, meant, classes, total)
-    on_both = [class_id for class_id, count in counts.items() if count.predicted and count.truth]
-    distances = _surface_distances(said, meant, on_both, steps)
-    voxel_ml = truth.geometry.voxel_ml
-    names = distinct_names(classes)
-    scores = {
-        names[class_id]: apply_rules(
-            protocol, count, distances.get(class_id), diagonal, tolerance_mm
-        )
-        | {
+    names = numbered(classes)
+    sides = members_in(predicted, names), members_in(truth, names)
+    counts: dict[int, Confusion] = {}
+    distances: dict[int, SurfaceDistances] = {}
+    for layer in layers(*sides):
+        ours = _layer(said, {number: sides[0][number] for number in layer})
+        theirs = _layer(meant, {number: sides[1][number] for number in layer})
+        counts |= confusions(ours, theirs, layer, total)
+        on_both = [number for number in layer if counts[number].predicted and counts[number].truth]
+        distances |= _surface_distances(ours, theirs, on_both, steps)
+
+    voxel_ml, scores = truth.geometry.voxel_ml, {}
+    for number, class_name in names.items():
+        count = counts[number]
+        scores[class_name] = {
+            **apply_rules(protocol, count, distances.get(number), diagonal, tolerance_mm),
             "predicted_ml": voxel_ml and voxel_ml * count.predicted,
             "truth_ml": voxel_ml and voxel_ml * count.truth,
         }
-        for class_id, count in counts.items()
-    }
-    return CaseScores(name, scores, {names[i]: counts[i] for i in counts}, unit, tolerance_mm)
+    return CaseScores(name, scores, {names[i]: counts[i] for i in names}, unit, tolerance_mm)
 
 
-def distinct_names(classes: dict[int, str]) -> dict[int, str]:
-    """In id order. Results are keyed by name, so a name used twice gets its id."""
-    uses = Counter(classes.values())
-    return {i: name if uses[name] == 1 else f"{name} ({i})" for i, name in sorted(classes.items())}
+def _layer(ids: np.ndarray, members: Members) -> np.ndarray:
+    """Ids that are their classes' numbers already are left alone; other ids do no harm."""
+    is_plain = all(own == (number,) for number, own in members.items())
+    return ids if is_plain or not ids.size else to_numbers(ids, members)
 
 
 def _compact(
@@ -85,6 +98,8 @@ def _compact(
 def _surface_distances(
     said: np.ndarray, meant: np.ndarray, ids: list[int], steps: np.ndarray
 ) -> dict[int, SurfaceDistances]:
+    if not ids:
+        return {}
     # NumPy and the tree release the GIL, so threads use every core without copying a mask.
     with ThreadPoolExecutor(min(8, cores())) as pool:
         ours, theirs = pool.map(surfaces, (said, meant), (ids, ids))

@@ -10,6 +10,7 @@ import numpy as np
 
 RESAMPLES = 2000
 FLIPS = 2**14
+MIN_INTERVAL_CASES = 5  # resampling fewer gives an interval that is far too narrow
 _BATCH = 250  # draws held in memory at once
 
 
@@ -19,11 +20,17 @@ def mean_score(scores: np.ndarray) -> float | None:
     return None if np.isnan(mean) else float(mean)
 
 
+def standard_deviation(scores: np.ndarray) -> float | None:
+    """The sample deviation of the cases' means over classes; None with under two scored cases."""
+    scores = _scored(scores)
+    return float(np.std(np.nanmean(scores, axis=1), ddof=1)) if len(scores) > 1 else None
+
+
 def bootstrap_interval(scores: np.ndarray) -> tuple[float, float] | None:
-    """The 95% percentile interval of `mean_score`; None with fewer than two scored cases."""
+    """The 95% percentile interval of `mean_score`; None with too few scored cases."""
     scores = _scored(scores)
     count = len(scores)
-    if count < 2:
+    if count < MIN_INTERVAL_CASES:
         return None
     random = np.random.default_rng(0)
     means = []

@@ -1,45 +1,87 @@
-"""Scoring held-back cases with the real predictor and scorer, and writing a run's page."""
+"""One pass over the held-back cases, with the real predictor and scorer, and a run's page."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
 
 from lapformer.data.dataset import Case
 from lapformer.data.labelled import LabelledData
 from lapformer.io.image import Image, Mask
 from lapformer.model.segmenter import Segmenter
+from lapformer.model.spec import ModelSpec
+from lapformer.parallel import cores, ordered_map
+from lapformer.report import run_page
 from lapformer.report.evaluation import Evaluation
-from lapformer.scoring.scorer import distinct_names, score_case
+from lapformer.scoring.classes import counted_voxels, numbered
+from lapformer.scoring.results import CaseScores
+from lapformer.scoring.scorer import score_case
 from lapformer.training.run_folder import Run
 from lapformer.training.settings import Settings
 
+Scored = tuple[CaseScores, Image, Mask, Mask]  # with the prediction, then the truth
+
+
+@dataclass(frozen=True)
+class Validation:
+    """What the validation cases showed.
+
+    Attributes:
+        spec: The model's, as it is to be saved.
+        evaluation: None if no case was held back.
+    """
+
+    spec: ModelSpec
+    evaluation: Evaluation | None
+    examples: run_page.Examples
+
+    @classmethod
+    def of(cls, segmenter: Segmenter, data: LabelledData) -> Self:
+        """The network sees each case once."""
+        labels, volumes = data.labels, segmenter.spec.preprocessing.volumes
+        classes = numbered(labels)
+        examples = run_page.Examples(classes, each=1 if volumes else 3)
+
+        def score(name: str, image: Image, predicted: Mask, truth: Mask) -> Scored:
+            predicted, truth = (
+                Mask(mask.array, mask.geometry, structures=labels.structures)
+                for mask in (predicted, truth)
+            )
+            scores = score_case(name, predicted, truth, classes, ignore_label=labels.ignore)
+            return scores, image, *counted_voxels(predicted, truth, labels.ignore)
+
+        def predict(case: Case) -> Scored:
+            image, truth = data.load(case)
+            return score(case.name, image, segmenter.predict(image), truth)
+
+        # A second volume fills the cores while the first is read or scored; more would fill memory.
+        workers = min(2, cores()) if volumes else cores()
+        cases = {}
+        with ThreadPoolExecutor(workers) as pool:
+            for scored in ordered_map(pool, predict, data.split.val, ahead=workers - 1):
+                cases[scored[0].name] = scored[0]
+                examples.offer(*scored)
+        evaluation = Evaluation(list(cases.values()), classes) if cases else None
+        return cls(segmenter.spec, evaluation, examples)
+
+    def write(self, run: Run, plan: Mapping[str, str]) -> None:
+        """The run's validation/, curves.png and report.html."""
+        if self.evaluation:
+            self.evaluation.save(run.folder / "validation", overwrite=True)
+        run_page.draw_curves(run.curves, run.folder / run_page.CURVES_PICTURE)
+        run_page.write_run_page(run.folder, plan, self.evaluation, self.examples)
+
+
+_once = lru_cache(1)(Validation.of)
+
 
 def validate(segmenter: Segmenter, data: LabelledData) -> Evaluation | None:
-    ignored = data.dataset.ignore_label
-    cases = [
-        score_case(name, predicted, truth, data.classes, ignore_label=ignored)
-        for name, _, predicted, truth in _predicted(segmenter, data, data.split.val)
-    ]
-    return Evaluation(cases, distinct_names(data.classes)) if cases else None
+    return _once(segmenter, data).evaluation
 
 
 def write_report(
-    run: Run,
-    settings: Settings,
-    segmenter: Segmenter,
-    data: LabelledData,
-    scores: Evaluation | None,
+    run: Run, settings: Settings, segmenter: Segmenter, data: LabelledData, _: object
 ) -> None:
-    from lapformer.report import run_page
-
-    run_page.draw_curves(run.curves, run.folder / run_page.CURVES_PICTURE)
-    each = 1 if segmenter.spec.preprocessing.volumes else 3
-    shown = run_page.best_and_worst(scores, each) if scores else []
-    examples = _predicted(segmenter, data, (c for c in data.split.val if c.name in shown))
-    run_page.write_run_page(run.folder, run.plan.describe(settings), scores, examples)
-
-
-def _predicted(
-    segmenter: Segmenter, data: LabelledData, cases: Iterable[Case]
-) -> Iterable[tuple[str, Image, Mask, Mask]]:
-    for case in cases:
-        image, truth = data.load(case)
-        yield case.name, image, segmenter.predict(image), truth
+    _once(segmenter, data).write(run, run.plan.describe(settings))
+    _once.cache_clear()

@@ -1,132 +1,166 @@
-// Drawing one cut of a scan on a canvas, at true proportions.
+// One pane: a cut of the scan on a canvas, at true proportions.
 
 const toRgb = colour => [1, 3, 5].map(at => parseInt(colour.slice(at, at + 2), 16));
-const CLASS_RGB = [null, ...review.classes.map(({ colour }) => toRgb(colour))];
-const MASK_TITLES = { predicted: "Prediction", truth: "Truth" };
-const PLANE_NAMES = ["Axial", "Coronal", "Sagittal"];
-const planeName = (scan, axis) => (scan.sides ? PLANE_NAMES[axis] : `Axis ${axis + 1}`);
-const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
+const CLASS_RGB = review.classes.map(({ colour }) => toRgb(colour));
+const DOUBT_COLOURS = ["#c51bd6", "#fffb20"];
+const FAINTEST_DOUBT = 13, FULL_DOUBT = 128; // of 255: the winning class has 95% and 50%
+const USUAL_OPACITY = 0.45;
 
-// `mode` is "predicted", "truth" or "both". Returns a function from a position on the canvas to
-// the voxel under it, or to null.
-function drawPane(canvas, view, axis, mode, isLarge) {
-  const { scan, point } = view, { clientWidth: paneWidth, clientHeight: paneHeight } = canvas;
-  canvas.width = paneWidth * devicePixelRatio;
-  canvas.height = paneHeight * devicePixelRatio;
-  const context = canvas.getContext("2d");
-  context.scale(devicePixelRatio, devicePixelRatio);
-
-  const plane = cut(scan, axis, point[axis]), { width, height, down, across, upward } = plane;
-  const fit = Math.min(paneWidth / scan.extent[across], paneHeight / scan.extent[down]);
-  const [w, h] = [across, down].map(a => scan.extent[a] * fit * (isLarge ? view.zoom : 1));
-  const centre = view.zoomCentre, onScreen = row => (upward ? height - 1 - row : row);
-  const offset = (pane, size, share) =>
-    size <= pane ? (pane - size) / 2 : clamp(pane / 2 - share * size, pane - size, 0);
-  const left = offset(paneWidth, w, (centre[across] + 0.5) / width);
-  const top = offset(paneHeight, h, (onScreen(centre[down]) + 0.5) / height);
-  const placing = new DOMMatrix([w / width, 0, 0, h / height, left, top]);
-
-  const paint = (smooth, colourAt) => {
-    const layer = new OffscreenCanvas(width, height), pixels = new ImageData(width, height);
-    plane.voxels.forEach((voxel, pixel) => colourAt(pixels.data, 4 * pixel, voxel));
-    layer.getContext("2d").putImageData(pixels, 0, 0);
-    context.imageSmoothingEnabled = smooth;
-    context.drawImage(layer, left, top, w, h);
-  };
-  const stroke = (path, colour, lineWidth) => {
-    const placed = new Path2D();
-    placed.addPath(path, placing);
-    Object.assign(context, { strokeStyle: colour, lineWidth, lineCap: "square" });
-    context.stroke(placed);
-  };
-
-  const { image, channels, uncertainty } = scan, step = channels === 3 ? 1 : 0;
-  paint(true, (data, at, voxel) => {
-    for (let c = 0; c < 3; c++) data[at + c] = image ? image[voxel * channels + c * step] : 28;
-    data[at + 3] = 255;
-  });
-  const showsDoubt = view.uncertainty && uncertainty;
-  if (showsDoubt) {
-    paint(true, (data, at, voxel) => {
-      const doubt = uncertainty[voxel];
-      if (doubt > 8) data.set([255, 60 + 0.75 * doubt, 160 - doubt / 2, 1.5 * doubt], at);
-    });
+class Pane {
+  constructor(figure, isLarge) {
+    const [caption, canvas] = figure.children;
+    Object.assign(this, { figure, caption, canvas, isLarge, axis: 0 });
   }
-  if (!view.masksHidden && mode === "both") {
-    for (const [mask, lineWidth] of [["truth", 2.6], ["predicted", 1.6]]) {
-      for (const path of outlines(scan[mask], plane, view.shown).values()) {
-        stroke(path, review.colours[mask], isLarge ? lineWidth : 0.7 * lineWidth);
-      }
+
+  // Where the cut lies on the canvas, in CSS pixels.
+  placement({ scan, zoom, centre }) {
+    const [down, across] = SCREEN_AXES[this.axis], { clientWidth, clientHeight } = this.canvas;
+    if (!this.isLarge) [zoom, centre] = [1, [0.5, 0.5, 0.5]];
+    const scale = zoom * Math.min(clientWidth / scan.extent[across], clientHeight / scan.extent[down]);
+    const width = scan.extent[across] * scale, height = scan.extent[down] * scale;
+    const left = clientWidth / 2 - centre[across] * width;
+    const top = clientHeight / 2 - (down === 0 ? 1 - centre[down] : centre[down]) * height;
+    return { left, top, width, height };
+  }
+
+  // The place under a position on the canvas, as a share of the scan's length along each axis.
+  placeAt(view, x, y) {
+    const [down, across] = SCREEN_AXES[this.axis], { left, top, width, height } = this.placement(view);
+    const place = placeOf(view.scan, view.point), fromTop = (y - top) / height;
+    return Object.assign(place, { [across]: (x - left) / width, [down]: down === 0 ? 1 - fromTop : fromTop });
+  }
+
+  // Null beside the picture.
+  voxelAt(view, x, y) {
+    const place = this.placeAt(view, x, y);
+    if (place.some(share => share < 0 || share >= 1)) return null;
+    return place.map((share, axis) => Math.floor(share * view.scan.shape[axis]));
+  }
+
+  // `mode` is "predicted", "truth" or "both".
+  draw(view, mode) {
+    const { scan, point } = view, { canvas, axis } = this, { clientWidth, clientHeight } = canvas;
+    canvas.width = clientWidth * devicePixelRatio;
+    canvas.height = clientHeight * devicePixelRatio;
+    const context = canvas.getContext("2d");
+    context.scale(devicePixelRatio, devicePixelRatio);
+
+    // Dragging and zooming only move the layers, which are slow to make.
+    const doubt = showsDoubt(view), state = [view.case.key, axis, point[axis], mode, doubt, view.shown].join();
+    if (state !== this.state) Object.assign(this, { state, layers: makeLayers(view, axis, mode) });
+    const { plane, picture, fill, lines, heat } = this.layers, { left, top, width, height } = this.placement(view);
+    const placing = new DOMMatrix([width / plane.width, 0, 0, height / plane.height, left, top]);
+    const paint = (layer, alpha, smooth) => {
+      Object.assign(context, { globalAlpha: Math.min(1, alpha), imageSmoothingEnabled: smooth });
+      context.drawImage(layer, left, top, width, height);
+    };
+    const stroke = (path, colour, lineWidth, alpha) => {
+      const placed = new Path2D();
+      placed.addPath(path, placing);
+      Object.assign(context, { strokeStyle: colour, lineWidth, lineCap: "square", globalAlpha: Math.min(1, alpha) });
+      context.stroke(placed);
+    };
+
+    paint(picture, 1, true);
+    const strength = view.opacity / USUAL_OPACITY, filled = !doubt && !view.outline;
+    if (!view.masksHidden && (!doubt || view.outlineUnderDoubt)) {
+      if (filled) paint(fill, view.opacity, false);
+      const thinning = doubt || !this.isLarge || (filled && mode !== "both") ? 0.65 : 1;
+      for (const { path, colour, weight } of lines) stroke(path, colour, weight * thinning, doubt ? 0.6 : strength);
     }
-  } else if (!view.masksHidden) {
-    const labels = scan[mode], filled = !view.outline && !showsDoubt;
-    if (filled) {
-      paint(false, (data, at, voxel) => {
-        if (!view.shown[labels[voxel]]) return;
-        data.set(CLASS_RGB[labels[voxel]], at);
-        data[at + 3] = 255 * view.opacity;
-      });
-    }
-    context.globalAlpha = filled ? Math.min(1, 2 * view.opacity) : 1;
-    for (const [label, path] of outlines(labels, plane, view.shown)) {
-      stroke(path, review.classes[label - 1].colour, filled ? 1 : 1.6);
+    if (doubt) paint(heat, strength, true); // on top, since doubt lies along the outlines
+    if (!this.isLarge) {
+      const x = point[plane.across] + 0.5, row = point[plane.down] + 0.5;
+      const y = plane.upward ? plane.height - row : row;
+      stroke(new Path2D(`M${x} 0V${plane.height}M0 ${y}H${plane.width}`), "#fff", 1, 0.33);
     }
     context.globalAlpha = 1;
+    markSides(context, clientWidth, clientHeight, scan.sides?.[axis] ?? "");
   }
-
-  const isVolume = scan.shape[0] > 1, titles = [];
-  if (isVolume && !isLarge) {
-    const x = point[across] + 0.5, y = onScreen(point[down]) + 0.5;
-    stroke(new Path2D(`M${x} 0V${height}M0 ${y}H${width}`), "#ffffff55", 1);
-  }
-  if (isVolume) {
-    const number = sliceNumber(scan, axis, point[axis]);
-    titles.push([`${planeName(scan, axis)} ${number} / ${scan.fullShape[axis]}`]);
-  }
-  if (isLarge && view.masksHidden) titles.push(["Masks hidden (H)"]);
-  else if (isLarge && mode !== "both") titles.push([MASK_TITLES[mode]]);
-  else if (isLarge) titles.push(...["truth", "predicted"].map(m => [MASK_TITLES[m], review.colours[m]]));
-  canvas.ariaLabel = titles.map(([text]) => text).join(", ");
-  annotate(context, paneWidth, paneHeight, titles, scan.sides?.[axis] ?? "");
-
-  return (x, y) => {
-    const column = Math.floor((x - left) / w * width), row = Math.floor((y - top) / h * height);
-    if (column < 0 || row < 0 || column >= width || row >= height) return null;
-    return Object.assign([...point], { [across]: column, [down]: onScreen(row) });
-  };
 }
 
-// The voxel edges around each shown class, as a Map from label to path.
-function outlines(labels, { voxels, width, height }, shown) {
+const placeOf = (scan, point) => point.map((index, axis) => (index + 0.5) / scan.shape[axis]);
+const showsDoubt = view => view.uncertainty && Boolean(view.scan.uncertainty);
+
+function makeLayers(view, axis, mode) {
+  const { scan, shown } = view, { image, channels, uncertainty } = scan;
+  const plane = cut(scan, axis, view.point[axis]), { voxels, width, height } = plane;
+  const layer = colourAt => {
+    const canvas = new OffscreenCanvas(width, height), pixels = new ImageData(width, height);
+    voxels.forEach((voxel, pixel) => colourAt(pixels.data, 4 * pixel, voxel));
+    canvas.getContext("2d").putImageData(pixels, 0, 0);
+    return canvas;
+  };
+  const tint = (data, at, rgb, alpha = 255) => {
+    data.set(rgb, at);
+    data[at + 3] = alpha;
+  };
+  const picture = layer((data, at, voxel) => {
+    for (let c = 0; c < 3; c++) data[at + c] = image ? image[voxel * channels + c % channels] : 28;
+    data[at + 3] = 255;
+  });
+  const [sure, unsure] = DOUBT_COLOURS.map(toRgb);
+  const heat = showsDoubt(view) && layer((data, at, voxel) => {
+    if (uncertainty[voxel] < FAINTEST_DOUBT) return;
+    const share = Math.min(1, uncertainty[voxel] / FULL_DOUBT);
+    tint(data, at, sure.map((part, c) => part + share * (unsure[c] - part)), 110 + 200 * share);
+  });
+
+  const members = scan.members.map(classes => classes.filter(index => shown[index]));
+  const outline = mask => outlines(plane, voxel => mask[voxel], members);
+  if (mode !== "both") {
+    // Nested structures are listed from the outside in, so the innermost gives its colour.
+    const mask = scan[mode], colours = members.map(classes => CLASS_RGB[classes.at(-1)]);
+    const fill = layer((data, at, voxel) => colours[mask[voxel]] && tint(data, at, colours[mask[voxel]]));
+    const lines = [...outline(mask)].map(([index, path]) => ({ path, colour: review.classes[index].colour, weight: 1.6 }));
+    return { plane, picture, heat, fill, lines };
+  }
+  // Two outlines agree even where one organ was taken for another, so that gets a colour of its own.
+  const { predicted, truth } = scan, kinds = shownKinds(scan, shown), red = toRgb(review.colours.wrongClass);
+  const isWrongClass = voxel => predicted[voxel] && truth[voxel] && kinds[predicted[voxel]] !== kinds[truth[voxel]];
+  const fill = layer((data, at, voxel) => isWrongClass(voxel) && tint(data, at, red));
+  const styled = (paths, colour, weight) => [...paths.values()].map(path => ({ path, colour, weight }));
+  const lines = [
+    ...styled(outline(truth), review.colours.truth, 2.6),
+    ...styled(outline(predicted), review.colours.predicted, 1.6),
+    ...styled(outlines(plane, voxel => (isWrongClass(voxel) ? 1 : 0), [[], [0]]), review.colours.wrongClass, 1.6),
+  ];
+  return { plane, picture, heat, fill, lines };
+}
+
+// The voxel edges around each class, as a Map from class to path. `members` lists each value's classes.
+function outlines({ voxels, width, height }, valueAt, members) {
   const paths = new Map();
-  const at = (x, y) => (x < 0 || y < 0 || x >= width || y >= height ? 0 : labels[voxels[y * width + x]]);
-  const add = (label, x, y, toX, toY) => {
-    if (!shown[label]) return;
-    if (!paths.has(label)) paths.set(label, new Path2D());
-    paths.get(label).moveTo(x, y);
-    paths.get(label).lineTo(toX, toY);
+  const at = (x, y) => (x < 0 || y < 0 || x >= width || y >= height ? 0 : valueAt(voxels[y * width + x]));
+  const add = (inside, outside, x, y, toX, toY) => {
+    for (const index of members[inside]) {
+      if (members[outside].includes(index)) continue;
+      if (!paths.has(index)) paths.set(index, new Path2D());
+      paths.get(index).moveTo(x, y);
+      paths.get(index).lineTo(toX, toY);
+    }
+  };
+  const addBetween = (one, other, ...edge) => {
+    add(one, other, ...edge);
+    add(other, one, ...edge);
   };
   for (let y = 0; y <= height; y++) for (let x = 0; x <= width; x++) {
     const here = at(x, y), before = at(x - 1, y), above = at(x, y - 1);
-    if (here !== before) for (const label of [here, before]) add(label, x, y, x, y + 1);
-    if (here !== above) for (const label of [here, above]) add(label, x, y, x + 1, y);
+    if (here !== before) addBetween(here, before, x, y, x, y + 1);
+    if (here !== above) addBetween(here, above, x, y, x + 1, y);
   }
   return paths;
 }
 
-// Titles in the corner, and the patient's sides at the left, right, top and bottom.
-function annotate(context, width, height, titles, sides) {
-  Object.assign(context, { font: "600 12px system-ui, sans-serif", textBaseline: "middle" });
-  const write = (text, x, y, align, colour) => {
-    const size = context.measureText(text).width + (colour ? 18 : 0), start = x - align * size;
+// The patient's sides at the left, right, top and bottom.
+function markSides(context, width, height, sides) {
+  Object.assign(context, { font: "600 12px system-ui, sans-serif", textBaseline: "middle", textAlign: "center" });
+  const places = [[9, height / 2], [width - 9, height / 2], [width / 2, 9], [width / 2, height - 9]];
+  [...sides].forEach((side, i) => {
+    const [x, y] = places[i];
     context.fillStyle = "#000a";
-    context.fillRect(start - 4, y - 9, size + 8, 18);
-    context.fillStyle = colour ?? "#0000";
-    context.fillRect(start, y - 2, 12, 4);
+    context.fillRect(x - 8, y - 8, 16, 16);
     context.fillStyle = "#e6eaf0";
-    context.fillText(text, start + (colour ? 18 : 0), y);
-  };
-  titles.forEach(([text, colour], line) => write(text, 10, 15 + 18 * line, 0, colour));
-  const places = [[12, height / 2], [width - 12, height / 2], [width / 2, 13], [width / 2, height - 13]];
-  [...sides].forEach((side, i) => write(side, ...places[i], 0.5));
+    context.fillText(side, x, y);
+  });
 }
