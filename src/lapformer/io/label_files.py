@@ -42,8 +42,9 @@ def read_label_file(path: Path) -> list[LabelEntry] | None:
         return None
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     # Without its zero bytes, UTF-16 is readable enough to be known and refused.
-    stripped = (line.strip() for line in text.replace("\0", "").splitlines())
-    lines = [line for line in stripped if line and not line.lstrip("\ufffd").startswith("#")]
+    legible = text.replace("\0", "").lstrip("\ufffd")
+    stripped = (line.strip() for line in legible.splitlines())
+    lines = [line for line in stripped if line and not line.startswith("#")]
     rows = _table_rows(lines, path) if path.suffix.lower() == ".csv" else _line_rows(lines, path)
     if not rows:
         return None
@@ -57,7 +58,7 @@ def _line_rows(lines: Sequence[str], path: Path) -> list[dict[str, str]]:
     if any(len(line) > 1000 for line in lines):
         return []
     for kind, form in _LINE_FORMS.items():
-        matches = [re.fullmatch(form, line.lstrip("\ufffd")) for line in lines]
+        matches = [re.fullmatch(form, line) for line in lines]
         rows = [match.groupdict() for match in matches if match]
         if len(rows) > len(lines) / 2:
             if len(rows) < len(lines):
