@@ -56,7 +56,7 @@ class Comparison(Differences):
         notes = [f"{self.names[1]} minus {self.names[0]}, {self._pairing()}"]
         if self.scores["dice"]["mean"]["interval"]:
             notes[0] += " In brackets: the 95% bootstrap interval."
-        notes += self._notes(names_cases=True)
+        notes += self._notes(self.names, names_cases=True)
         return self._tables([*self.names, "Difference"], cells, notes)
 
     def _column_tables(self) -> list[Table]:
@@ -71,7 +71,9 @@ class Comparison(Differences):
         if (mean := self.scores["dice"]["mean"])["interval"]:
             difference = format_score("dice", mean["difference"], mean["interval"])
             notes.append(f"B − A in mean Dice, with its 95% bootstrap interval: {difference}.")
-        return self._tables(["A", "B", "B − A"], cells, notes + self._notes(names_cases=False))
+        return self._tables(
+            ["A", "B", "B − A"], cells, notes + self._notes(("A", "B"), names_cases=False)
+        )
 
     def _tables(
         self, titles: Sequence[str], cells: Callable[[str, Row], list[str]], notes: Sequence[str]
@@ -92,11 +94,11 @@ class Comparison(Differences):
             f"paired over {counted(len(self.cases), 'case')}, by the {self.first.protocol} rules."
         )
 
-    def _notes(self, names_cases: bool) -> list[str]:
+    def _notes(self, names: Sequence[str], names_cases: bool) -> list[str]:
         notes = [
             "p is from a two-sided paired permutation test; for classes, with Holm's correction."
         ]
-        for name, side in zip(self.names, (self.first, self.second), strict=True):
+        for name, side in zip(names, (self.first, self.second), strict=True):
             notes += [f"{name}: {caveat}" for caveat in caveats(side, names_cases)]
             if names_cases and (alone := self.unshared(side)):
                 notes.append(f"Only in {name}, and left out: {listing(alone)}.")

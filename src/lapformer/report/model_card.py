@@ -81,11 +81,14 @@ def _inputs(spec: ModelSpec) -> list[str]:
     rows, columns = trained.size
     if trained.spacing_mm:
         grid = f"resampled to {trained.spacing_mm:.3g} mm"
+    elif trained.zoom:
+        grid = "kept at their own size" if trained.zoom == 1 else f"scaled by {trained.zoom:.3g}"
     else:
         grid = f"resized to {'' if trained.stretch else 'about '}{rows}×{columns} pixels"
     what = "Images"
     if trained.volumes:
         what = f"{plane_of(trained.axes).capitalize()} slices" if trained.spacing_mm else "Slices"
+        what = "Slices, in each scan's own plane," if trained.own_plane else what
         if len(set(trained.neighbours)) > 1:
             grid += f", and given to the network {len(set(trained.neighbours))} at a time"
     cropped = "cropped to the body, " if trained.crop_to_body else ""
@@ -95,7 +98,13 @@ def _inputs(spec: ModelSpec) -> list[str]:
         else "each image's 0.5th to 99.5th percentile"
         for modality, window in zip(trained.modalities, trained.windows, strict=True)
     )
-    return [f"{what} were {cropped}{grid}.", f"Intensities were scaled from {_and(windows)}."]
+    return [
+        f"{what} were {cropped}{grid}.",
+        f"Intensities were scaled from {_and(windows)}.",
+        f"Predictions were averaged over {len(spec.flips) + 1} flipped views."
+        if spec.flips
+        else "",
+    ]
 
 
 def _network(facts: Mapping[str, Any]) -> list[str]:

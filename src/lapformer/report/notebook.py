@@ -12,7 +12,7 @@ from PIL import Image as Picture
 
 from lapformer.files import Location
 from lapformer.io.image import Image, Mask
-from lapformer.io.orientation import Stacking
+from lapformer.io.orientation import Stacking, acquisition_plane
 from lapformer.labels import Labels
 from lapformer.report.overlays import mask_sheet, save_figure, save_picture
 from lapformer.report.rendering import (
@@ -21,7 +21,6 @@ from lapformer.report.rendering import (
     class_colours,
     only_classes,
     patient_sides,
-    viewing_plane,
 )
 from lapformer.report.score_tables import caveats
 from lapformer.report.tables import Table, printable
@@ -40,7 +39,7 @@ def mask_picture(image: Image | None, mask: Mask, title: str = "") -> Picture.Im
     geometry = mask.geometry
     if not patient_sides(geometry, Stacking.of(geometry)) or min(geometry.shape) == 1:
         return mask_sheet([SliceView.of(title, image, drawn)], classes, columns=1)
-    first = viewing_plane(geometry)
+    first = acquisition_plane(geometry)
     planes = sorted(SIDES, key=lambda plane: plane != first)
     views = [SliceView.of(f"{title} {plane}", image, drawn, plane=plane) for plane in planes]
     return mask_sheet(views, classes, columns=3)

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from lapformer.io.image import Image, Mask
-from lapformer.io.orientation import Stacking
+from lapformer.io.orientation import Stacking, acquisition_plane
 from lapformer.report.rendering import (
     SIDES,
     display_slice,
@@ -22,7 +22,6 @@ from lapformer.report.rendering import (
     nearest_indices,
     patient_sides,
     resize_labels,
-    viewing_plane,
 )
 from lapformer.scoring.classes import members_in, outside_in
 
@@ -67,7 +66,7 @@ def pack_case(
             "flipped": stacking.flipped,
             "hasSpacing": bool(stacking.spacing_mm),
             "sides": list(SIDES.values()) if patient_sides(geometry, stacking) else None,
-            "plane": list(SIDES).index(viewing_plane(geometry)),
+            "plane": list(SIDES).index(acquisition_plane(geometry)),
             "colour": bool(image and len(image.array) == 3 and not geometry.is_volume),
         }
         for key, mask in masks.items():

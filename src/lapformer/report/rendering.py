@@ -29,15 +29,6 @@ def class_colours(classes: Mapping[int, str]) -> dict[int, str]:
     return {i: palette.hex_colour(rgb) for i, rgb in palette.class_colours(classes).items()}
 
 
-def viewing_plane(geometry: Geometry) -> Plane:
-    """The plane to show first: that of the only slice, or else that of the thick slices."""
-    if geometry.affine is not None:
-        for plane in SIDES:
-            if geometry.shape[Stacking.of(geometry, plane).axes[0]] == 1:
-                return plane
-    return acquisition_plane(geometry)
-
-
 def patient_sides(geometry: Geometry, stacking: Stacking) -> str:
     """The nearest side at the left, right, top and bottom of a slice; "" if that is unknown."""
     if geometry.affine is None or header_of(geometry).spacing_only:
@@ -149,7 +140,7 @@ class SliceView:
         By default that is the slice with the most classes or, if `worst`, the most wrong voxels.
         """
         geometry = predicted.geometry
-        stacking = stacking or Stacking.of(geometry, plane or viewing_plane(geometry))
+        stacking = stacking or Stacking.of(geometry, plane or acquisition_plane(geometry))
         stacks = [stacking.to_stack(mask.array) for mask in (predicted, truth) if mask]
         if index is None and worst:
             errors = [np.count_nonzero(a != b) for a, b in zip(stacks[0], stacks[-1], strict=True)]
