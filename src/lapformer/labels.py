@@ -34,6 +34,20 @@ def is_placeholder(name: str) -> bool:
     return bool(_PLACEHOLDER.fullmatch(name))
 
 
+def number_in(placeholder: str) -> int | None:
+    """3 for "class 3"."""
+    match = _PLACEHOLDER.fullmatch(placeholder)
+    return int(match[1]) if match and match[1] and int(match[1]) <= MAX_ID else None
+
+
+def is_background(name: str) -> bool:
+    return name_key(name) in ("background", "bg", "clearlabel")
+
+
+def is_ignored(name: str) -> bool:
+    return name_key(name) == "ignore"
+
+
 def are_one_class(ids: Collection[int]) -> bool:
     """1, 255 and 65,535 are all white: the one class of a binary mask, at three bit depths."""
     return bool(ids) and set(ids) <= _WHITE
@@ -97,6 +111,18 @@ class Labels:
         return cls({i: (names or {}).get(i) or unnamed.format(i) for i in sorted(ids)})
 
     @classmethod
+    def declared(cls, names: Mapping[int, str]) -> Self:
+        """From a table that may also name the background and the ignore label."""
+        backgrounds = [i for i, name in names.items() if is_background(name)]
+        ignore = next((i for i, name in names.items() if is_ignored(name)), None)
+        background = min(backgrounds, default=0)
+        classes: dict[int, str] = {}
+        for class_id, name in sorted(names.items()):
+            if class_id not in (background, ignore):
+                classes[class_id] = f"{name} ({class_id})" if name in classes.values() else name
+        return cls(classes, background=background, ignore=ignore)
+
+    @classmethod
     def of_regions(cls, regions: Mapping[str, Iterable[int]]) -> Self:
         """From names and their ids. An id that several share is named after all of them."""
         members = {name: tuple(sorted(set(ids))) for name, ids in regions.items()}
@@ -128,6 +154,16 @@ class Labels:
         alike = (ids for own, ids in regions.items() if name_key(own) == name_key(name))
         return regions.get(name) or next(alike, ())
 
+    def only(self, ids: Collection[int]) -> Self:
+        """Without the classes and structures that have none of these ids."""
+        structures = {
+            name: kept
+            for name, own in self.structures.items()
+            if (kept := tuple(i for i in own if i in ids))
+        }
+        names = {i: name for i, name in self.names.items() if i in ids}
+        return replace(self, names=names, structures=structures)
+
     def select(self, choices: Sequence[Choice], strict: bool = True) -> tuple[Self, dict[int, int]]:
         """Keep, rename and merge classes: (the result, the new id of each id that was merged).
 
@@ -135,10 +171,12 @@ class Labels:
         passed over.
         """
         chosen: dict[str, set[int]] = {}
+        used: set[str] = set()
         for choice in choices:
             if choice == Choice(EVERY_CLASS):
                 continue
             parts = self._parts(choice, strict)
+            used.update(parts)
             if choice.name and parts:
                 parts = {choice.name: tuple(i for ids in parts.values() for i in ids)}
             elif len(parts) > 1 and "+" in choice.which:
@@ -148,9 +186,8 @@ class Labels:
         if not choices or Choice(EVERY_CLASS) in choices:
             if not chosen:
                 return self, {}
-            taken = set().union(*chosen.values())
             for name, ids in self.regions.items():
-                if not taken.issuperset(ids):
+                if name not in used:
                     chosen.setdefault(name, set()).update(ids)
 
         # Ids that belong to the same choices can no longer be told apart.

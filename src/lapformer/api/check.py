@@ -6,132 +6,257 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
-from lapformer.data.dataset import Dataset
+from lapformer.data.dataset import Case, Dataset
 from lapformer.data.facts import CaseFacts
+from lapformer.data.labelled import choose_labels
 from lapformer.data.layouts import find_dataset
-from lapformer.data.loading import load_case
-from lapformer.data.splits import split_cases
+from lapformer.data.layouts.manifest import write_manifest
+from lapformer.data.options import DataOptions
+from lapformer.data.splits import Split, split_cases
 from lapformer.data.survey import Survey, survey
-from lapformer.errors import LapformerError
+from lapformer.errors import LapformerError, listing
+from lapformer.files import Location
 from lapformer.io import ReadOptions
 from lapformer.io.image import Image, Mask
-from lapformer.io.source import DEFAULTS
-from lapformer.report.overlays import contact_sheet
+from lapformer.labels import Classes, Labels, parse_classes
 from lapformer.report.tables import Table, printable
 
 log = logging.getLogger(__name__)
 
 _SHEET_CASES = 12
-_MOST_LISTED = 50
+_MOST_LISTED = 20
+_MOST_CLASSES = 130
 
 
 @dataclass(frozen=True, eq=False)
 class Checkup:
-    """The outcome of `check`. Training stops on `errors`, and goes on after `warnings`."""
+    """The outcome of `check`. Training stops on `errors`, and goes on after `warnings`.
+
+    Attributes:
+        cases: The labelled ones, each with the split that training would give it.
+        labels: The classes that training would learn, or else all that there are.
+        doubts: The warnings that may mean a mistake.
+        table: The manifest that was written.
+    """
 
     dataset: Dataset
     survey: Survey
+    split: Split
+    cases: tuple[Case, ...]
+    labels: Labels
     errors: tuple[str, ...]
-    warnings: tuple[str, ...]
+    doubts: tuple[str, ...]
+    notes: tuple[str, ...]
     contact_sheet: Path | None
+    table: Path | None
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return (*self.doubts, *self.notes)
 
     def text(self) -> str:
         facts = list(self.survey.facts.values())
-        rows = [*_dataset_rows(self.dataset), *(_image_rows(facts) if facts else ())]
-        if self.contact_sheet:
-            rows.append(("Overlays", str(self.contact_sheet)))
-        blocks = ["\n".join(f"{label:<13}{printable(value)}" for label, value in rows)]
-        if self.survey.class_ids:
-            blocks.append(_class_table(self.survey, self.dataset.ignore_label).text().rstrip())
-        splits = {
-            case.name: f" ({case.split})" if case.split else "" for case in self.dataset.cases
-        }
+        rows = [*self._table_rows(), *(_image_rows(facts, self.dataset) if facts else ())]
+        files = {"Overlays": self.contact_sheet, "Table": self.table}
+        rows += [(title, str(path)) for title, path in files.items() if path]
+        blocks = ["\n".join(f"{label:<12} {printable(value)}" for label, value in rows)]
+        if self.labels.names:
+            blocks.append(self._class_table().text().rstrip())
+        splits = {case.name: f" ({case.split})" if case.split else "" for case in self.cases}
         sections = {
-            "Duplicates": [" = ".join(n + splits[n] for n in g) for g in self.survey.duplicates],
+            "Duplicates": [
+                listing((name + splits[name] for name in group), 8).replace(", ", " = ")
+                for group in self.survey.duplicates
+            ],
             "Unpaired": [str(source) for source in self.dataset.unpaired],
-            "Warnings": self.warnings,
+            "Notes": self.notes,
+            "Warnings": self.doubts,
             "Errors": self.errors,
         }
         blocks += [_section(title, lines) for title, lines in sections.items() if lines]
-        blocks.append("Training would stop on these errors." if self.errors else "Ready to train.")
-        return "\n\n".join(blocks)
+        if self.errors:
+            verdict = "Training would stop on these errors."
+        elif self.doubts:
+            verdict = "Training would start, but look into the warnings first."
+        else:
+            verdict = "Ready to train."
+        return "\n\n".join([*blocks, verdict])
+
+    def to_json(self) -> dict[str, Any]:
+        def entry(case: Case) -> dict[str, Any]:
+            return {
+                "name": case.name,
+                "images": [str(image.location) for image in case.images],
+                "masks": [str(mask.source.location) for mask in case.masks],
+                "split": case.split,
+                "patient": case.patient or None,
+            }
+
+        classes = {}
+        for name, ids in self.labels.regions.items():
+            cases, voxels = self._count(ids)
+            stored = [self.labels.stored_id(i) for i in ids]
+            classes[name] = {"id": stored[0], "ids": stored, "voxels": voxels, "cases": cases}
+        return {
+            "layout": self.dataset.layout,
+            "patterns": self.dataset.patterns(),
+            "cases": [entry(case) for case in self.cases],
+            "unlabelled": [entry(case) for case in self.dataset.unlabelled],
+            "patients": len({case.patient for case in self.cases}),
+            "patients_from": self.dataset.patients_from,
+            "channels": list(self.dataset.channel_names),
+            "classes": classes,
+            "duplicates": [list(group) for group in self.survey.duplicates],
+            "errors": list(self.errors),
+            "warnings": list(self.warnings),
+            "ready": not self.errors and not self.doubts,
+        }
+
+    def _count(self, ids: Sequence[int]) -> tuple[int, int]:
+        """The cases and the voxels that have any of these ids."""
+        facts = self.survey.facts.values()
+        counts = [sum(each.class_voxels.get(i, 0) for i in ids) for each in facts]
+        return int(np.count_nonzero(counts)), sum(counts)
+
+    def _table_rows(self) -> Iterator[tuple[str, str]]:
+        dataset = self.dataset
+        yield "Data set", f"{dataset.root} ({dataset.layout})"
+        if patterns := dataset.patterns():
+            yield "Layout", patterns
+        sizes = Counter(case.split for case in self.cases)
+        parts = [f"{sizes[split]} {split}" for split in ("train", "val", "test") if sizes[split]]
+        origin = (
+            f"validation {self.split.origin}"
+            if self.split.origin == "as given"
+            else self.split.origin
+        )
+        yield "Cases", f"{len(self.cases)} ({'; '.join(filter(None, (', '.join(parts), origin)))})"
+        if dataset.unlabelled:
+            names = listing((case.name for case in dataset.unlabelled), 3)
+            yield "Unlabelled", f"{len(dataset.unlabelled)} ({names})"
+        yield "Patients", dataset.patients
+        if dataset.passed_over:
+            yield "Not read", listing(f"{n} {kind}" for kind, n in dataset.passed_over.items())
+
+    def _class_table(self) -> Table:
+        labels = self.labels
+        total = sum(sum(each.class_voxels.values()) for each in self.survey.facts.values())
+        regions = [("background", (0,)), *list(labels.regions.items())[:_MOST_CLASSES]]
+        if labels.ignore is not None:
+            regions.append(("ignored", (labels.ignore,)))
+        rows = []
+        for name, ids in regions:
+            cases, voxels = self._count(ids)
+            shown = listing(map(labels.stored_id, ids))
+            rows.append((name, shown, str(cases), f"{voxels / max(total, 1):.3%}"))
+        return Table(("Class", "Id", "Cases", "Voxels"), rows)
 
 
 def check(
-    data: Path | str,
-    out: Path | str | None = None,
+    data: Location,
+    out: Location | None = None,
     *,
+    images: str | None = None,
+    masks: str | None = None,
+    classes: Classes = None,
+    background: int | None = None,
     ignore_label: int | None = None,
-    options: ReadOptions = DEFAULTS,
+    unlabelled_slices: Literal["ignore", "background"] | None = None,
+    other_split: Literal["train", "val", "test", "skip"] | None = None,
+    skip_incomplete: bool = False,
+    preset: Literal["synapse", "isic"] | None = None,
+    fold: int | None = None,
+    folds: int = 5,
+    no_validation: bool = False,
+    trust_grid: bool = False,
+    allow_gaps: bool = False,
+    series: str | None = None,
+    options: ReadOptions | None = None,
+    pictures: bool = True,
 ) -> Checkup:
     """Read every case of a data set, and draw some of them with their masks.
 
     Args:
         data: A folder, a `dataset.json` or a CSV manifest.
-        out: The folder for the contact sheet; a new temporary one by default.
-        ignore_label: The id of voxels that were not labelled.
-        options: The ways out of ambiguous files.
+        out: The folder for `cases.csv` and the contact sheet. Without it, only the sheet is
+            written, to a new temporary folder.
+        options: `trust_grid`, `allow_gaps` and `series` in one.
+        pictures: False draws no sheet.
+
+    The other keywords are `train`'s.
     """
-    if out is not None and Path(out).resolve().is_relative_to(Path(data).resolve()):
-        raise LapformerError(f"{out} is inside the data set. Choose a folder outside {data}.")
-    dataset = find_dataset(data, options)
-    if ignore_label is not None:
-        dataset = replace(dataset, ignore_label=ignore_label)
+    given = {name: value for name, value in locals().items() if name in DataOptions.model_fields}
+    given["classes"] = tuple(map(str, parse_classes(classes))) or None
+    settings = DataOptions.checked(given | (vars(options) if options else {}), "Bad option")
+    folder = _out_folder(out, Path(data))
+    dataset = find_dataset(data, settings)
     log.info("Reading %d cases", len(dataset.cases))
-    found = survey(dataset, options)
-    errors, warnings = found.errors, found.warnings
+    found = survey(dataset, settings)
+
+    errors, labels = list(found.errors), found.codebook.labels
+    split = Split((), (), ())
     try:
-        warnings += split_cases(dataset, found).notes
+        split = split_cases(dataset, settings, found.duplicates)
+        if found.facts:
+            labels = choose_labels(dataset, found, split, settings)
     except LapformerError as error:
-        errors += (str(error),)
-    sheet = None
-    if found.facts:
-        sheet = Path(out or tempfile.mkdtemp(prefix="lapformer-check-")) / "contact_sheet.png"
-        contact_sheet(_examples(dataset, found, options), sheet)
-    return Checkup(dataset, found, errors, warnings, sheet)
+        errors.append(str(error))
+    # A case that stops training for want of a split must not get one by way of the table.
+    sides = {} if dataset.errors or settings.no_validation else split.by_name()
+    default = "train" if sides else None
+    cases = tuple(replace(c, split=sides.get(c.name, c.split or default)) for c in dataset.cases)
+
+    sheet = table = None
+    if folder:
+        table = folder / "cases.csv"
+        write_manifest(table, [*cases, *dataset.unlabelled], dataset.channel_names)
+    if found.facts and pictures:
+        from lapformer.report.overlays import contact_sheet
+
+        sheet = (folder or Path(tempfile.mkdtemp(prefix="lapformer-check-"))) / "contact_sheet.png"
+        contact_sheet(_examples(dataset, found), sheet)
+    doubts, notes = (*found.doubts, *split.doubts), (*found.notes, *split.notes)
+    return Checkup(dataset, found, split, cases, labels, tuple(errors), doubts, notes, sheet, table)
 
 
-def _examples(
-    dataset: Dataset, found: Survey, options: ReadOptions
-) -> Iterator[tuple[str, Image, Mask]]:
+def _out_folder(out: Location | None, data: Path) -> Path | None:
+    if out is None:
+        return None
+    folder = Path(out)
+    if folder.resolve().is_relative_to(data.resolve()):
+        raise LapformerError(f"{out} is inside the data set. Choose a folder outside {data}.")
+    return folder
+
+
+def _examples(dataset: Dataset, found: Survey) -> Iterator[tuple[str, Image, Mask]]:
     cases = [case for case in dataset.cases if case.name in found.facts]
     for index in np.linspace(0, len(cases) - 1, min(len(cases), _SHEET_CASES)).astype(int):
-        image, mask = load_case(cases[index], found.coding, options)
-        yield cases[index].name, image, replace(mask, names=found.class_names)
+        yield cases[index].name, *found.load(cases[index])
 
 
-def _dataset_rows(dataset: Dataset) -> Iterator[tuple[str, str]]:
-    yield "Data set", f"{dataset.root} ({dataset.layout})"
-    splits = Counter(case.split for case in dataset.cases)
-    given = [f"{splits[split]} {split}" for split in ("train", "val", "test") if splits[split]]
-    yield "Cases", f"{len(dataset.cases)} ({', '.join(given) or 'no split given'})"
-    patients = len({case.patient for case in dataset.cases})
-    if patients < len(dataset.cases):
-        yield "Patients", str(patients)
-
-
-def _image_rows(facts: Sequence[CaseFacts]) -> Iterator[tuple[str, str]]:
+def _image_rows(facts: Sequence[CaseFacts], dataset: Dataset) -> Iterator[tuple[str, str]]:
     kinds = Counter(
         f"{'volumes' if each.geometry.is_volume else 'pictures'} of {each.channels} channel(s)"
         for each in facts
     )
     yield "Images", ", ".join(f"{count} {kind}" for kind, count in kinds.items())
     for axes in sorted({len(each.geometry.shape) for each in facts}):
-        yield (
-            "Size",
-            _spans([f.geometry.shape for f in facts if len(f.geometry.shape) == axes], "d"),
-        )
+        shapes = [each.geometry.shape for each in facts if len(each.geometry.shape) == axes]
+        yield "Size", _spans(shapes, "d")
     if spacings := [spacing for each in facts if (spacing := each.geometry.spacing_mm)]:
         yield "Spacing", f"{_spans(spacings, '.3g')} mm"
     channels = max(each.channels for each in facts)
+    names = dataset.channel_names if len(dataset.channel_names) == channels else ()
     for channel in range(channels):
         having = [each for each in facts if each.channels > channel]
         low = min(each.minimum[channel] for each in having)
         high = max(each.maximum[channel] for each in having)
-        text = f"{low:.5g} to {high:.5g}"
+        text = f"{names[channel]}: " if names else ""
+        text += f"{low:.5g} to {high:.5g}"
         labelled = np.concatenate([each.foreground_sample[channel] for each in having])
         if labelled.size:
             first, last = np.percentile(labelled, [0.5, 99.5])
@@ -145,25 +270,7 @@ def _spans(rows: Sequence[Sequence[float]], style: str) -> str:
     return " × ".join("–".join(dict.fromkeys(format(end, style) for end in e)) for e in ends)
 
 
-def _class_table(found: Survey, ignore_label: int | None) -> Table:
-    counts = [each.class_voxels for each in found.facts.values()]
-    total = sum(sum(each.values()) for each in counts)
-    names = {0: "background", **found.class_names}
-    if ignore_label:
-        names[ignore_label] = "ignored"
-    rows = [
-        (
-            names.get(i, f"class {i}"),
-            str(i),
-            str(sum(i in each for each in counts)),
-            f"{sum(each.get(i, 0) for each in counts) / total:.3%}",
-        )
-        for i in sorted({*names, *found.class_ids})
-    ]
-    return Table(("Class", "Id", "Cases", "Voxels"), rows)
-
-
 def _section(title: str, lines: Sequence[str]) -> str:
-    rest = [f"… and {len(lines) - _MOST_LISTED} more"] if lines[_MOST_LISTED:] else []
+    rest = [f"… and {len(lines) - _MOST_LISTED} more"] if len(lines) > _MOST_LISTED else []
     shown = (f"  {printable(line)}" for line in (*lines[:_MOST_LISTED], *rest))
     return "\n".join([f"{title} ({len(lines)})", *shown])

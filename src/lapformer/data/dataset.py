@@ -1,24 +1,66 @@
-"""A labelled data set, as found on disk and before any image is read."""
+"""The table of cases: all that a layout gives, before any image is read."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
+from lapformer.data.names import SplitName
 from lapformer.io import Source
-from lapformer.io.image import Modality
+from lapformer.io.stored import StoredMask
+from lapformer.labels import Labels
 
-SplitName = Literal["train", "val", "test"]
+Colour = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Legend:
+    """What a `dataset.json` or a label file says of the masks' values, in the files' own ids."""
+
+    labels: Labels = field(default_factory=lambda: Labels({}))
+    colours: Mapping[Colour, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class MaskFile:
+    """One of the files that make up a case's mask.
+
+    Attributes:
+        class_name: All of its foreground is this class.
+        legend: That of a label file which speaks of this mask, but not of all the others.
+        draw: Fills in its outlines, where the file is an annotation and holds no pixels.
+    """
+
+    source: Source
+    class_name: str = ""
+    legend: Legend | None = field(default=None, compare=False, repr=False)
+    draw: Callable[[], StoredMask] | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
 class Case:
-    """One image, in one file per channel or all in one, and its mask."""
+    """One image, in one file per channel or all in one, and its masks: none if it is unlabelled.
+
+    `channels` names the image files, where they have names.
+    """
 
     name: str
     images: tuple[Source, ...]
-    mask: Source
+    masks: tuple[MaskFile, ...] = ()
     split: SplitName | None = None
     patient: str = ""
+    channels: tuple[str, ...] = ()
+
+    @property
+    def mask(self) -> Source:
+        return self.masks[0].source
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A given fold. Without `train`, all other cases are trained on."""
+
+    val: tuple[str, ...]
+    train: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -26,32 +68,59 @@ class Dataset:
     """The cases, sorted by name, and what the layout declares about them.
 
     Attributes:
-        class_names: Of the foreground ids.
-        ignore_label: The id of voxels that were not labelled.
+        cases: Those with masks.
+        unlabelled: Those without.
+        patterns: Works out the options that say this layout; "" if none do.
         channel_names: Empty if the channels have none.
         windowed: The files come with the preset's window applied, as 0..1.
-        folds: The validation cases of each given fold.
-        unpaired: Images without a mask, and masks without an image.
-        skipped: A message for each file that was passed over, such as a localizer.
-        errors: A message for each file that is broken or missing.
+        patients_from: Such as "the folders".
+        unpaired: Masks without an image.
+        passed_over: The number of files of each kind that is not read.
+        notes: What the user may like to know, such as that a localizer was skipped.
+        doubts: What may be wrong.
+        ambiguities: Where the layout has several readings, a message that shows them.
+        broken: A message for each file that is broken or missing.
+        errors: Faults of the table that would make training wrong.
     """
 
     root: Path
     layout: str
     cases: tuple[Case, ...]
-    class_names: dict[int, str] = field(default_factory=dict)
-    ignore_label: int | None = None
+    unlabelled: tuple[Case, ...] = ()
+    patterns: Callable[[], str] = field(default=str, compare=False, repr=False)
+    legend: Legend = field(default_factory=Legend)
     channel_names: tuple[str, ...] = ()
     windowed: bool = False
-    folds: tuple[tuple[str, ...], ...] = ()
+    folds: tuple[Fold, ...] = ()
+    patients_from: str = ""
     unpaired: tuple[Source, ...] = ()
-    skipped: tuple[str, ...] = ()
+    passed_over: Mapping[str, int] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    ambiguities: tuple[str, ...] = ()
+    broken: tuple[str, ...] = ()
     errors: tuple[str, ...] = ()
-    patients_from: str = "the names"
 
     @property
-    def modalities(self) -> tuple[Modality | None, ...]:
-        """What the channels' names say."""
+    def ignore_label(self) -> int | None:
+        return self.legend.labels.ignore
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        return self.legend.labels.names
+
+    @property
+    def modalities(self) -> tuple[object, ...]:
         from lapformer.data.modality import modality_named
 
         return tuple(map(modality_named, self.channel_names))
+
+    @property
+    def patients(self) -> str:
+        """Such as "12 patients, taken from the folders"."""
+        count = len({case.patient for case in self.cases})
+        return f"{count} patient{'' if count == 1 else 's'}, taken from {self.patients_from}"
+
+    def describe_layout(self) -> str:
+        """The layout's name, with its patterns where it has any."""
+        return ": ".join(filter(None, (self.layout, self.patterns())))

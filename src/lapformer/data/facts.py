@@ -43,7 +43,7 @@ class CaseFacts:
     finite: bool = True
 
 
-def measure(image: Image, mask: Mask, ignore_label: int | None = None) -> CaseFacts:
+def gather_facts(image: Image, mask: Mask, ignore_label: int | None = None) -> CaseFacts:
     """The facts of an image and the mask that lies on its grid."""
     geometry = Geometry(image.geometry.shape, image.geometry.affine)
     counts = count_ids(mask.array)

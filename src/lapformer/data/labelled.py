@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,18 +12,18 @@ import numpy as np
 from lapformer.data.dataset import Case, Dataset
 from lapformer.data.facts import CaseFacts
 from lapformer.data.layouts import find_dataset
-from lapformer.data.loading import load_case
-from lapformer.data.modality import looks_like_ct
+from lapformer.data.modality import looks_like_ct, modality_named
 from lapformer.data.options import DataOptions
-from lapformer.data.presets import PRESETS, Preset
-from lapformer.data.splits import Split, split_cases
-from lapformer.data.survey import Survey, survey
+from lapformer.data.presets import Preset, preset_of
+from lapformer.data.splits import Split, pinned, split_cases
+from lapformer.data.survey import Measure, Survey, survey
 from lapformer.errors import LapformerError
-from lapformer.io import ReadOptions
 from lapformer.io.image import Image, Mask, Modality
 from lapformer.labels import MAX_CLASSES, Labels, parse_classes
 
 log = logging.getLogger(__name__)
+
+_DIGEST_LENGTH = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,6 @@ class LabelledData:
     survey: Survey
     split: Split
     labels: Labels
-    options: ReadOptions
     preset: Preset | None
 
     @property
@@ -55,11 +54,16 @@ class LabelledData:
         return self.dataset.channel_names
 
     @property
+    def grid_channel(self) -> int:
+        """Where the channels' grids differ, the others are resampled onto this one's."""
+        return self.survey.grid_channel
+
+    @property
     def modalities(self) -> tuple[Modality, ...]:
         """For each channel: by the preset, its name, the files' word, or else its values."""
         facts = [self.facts[case.name] for case in self.split.train]
         stated = Counter(each.modality for each in facts).most_common(1)[0][0]
-        named = dict(enumerate(self.dataset.modalities))
+        named = dict(enumerate(map(modality_named, self.channel_names)))
 
         def modality(channel: int) -> Modality:
             if known := (self.preset and self.preset.modality) or named.get(channel) or stated:
@@ -73,18 +77,20 @@ class LabelledData:
 
     @property
     def patients(self) -> str:
-        """Such as "12 patients, taken from the folders"."""
-        count = len({case.patient for case in self.dataset.cases})
-        return f"{count} patients, taken from {self.dataset.patients_from}"
+        return self.dataset.patients
+
+    @property
+    def layout(self) -> str:
+        return self.dataset.describe_layout()
 
     def load(self, case: Case) -> tuple[Image, Mask]:
-        return load_case(case, self.survey.coding, self.options)
+        return self.survey.load(case)
 
     def digests(self) -> dict[str, str]:
         """A value for each case in use, which changes with its content or its split."""
         splits = {"train": self.split.train, "val": self.split.val}
         return {
-            case.name: f"{split}:{self.facts[case.name].digest[:16]}"
+            case.name: f"{split}:{self.facts[case.name].digest[:_DIGEST_LENGTH]}"
             for split, cases in splits.items()
             for case in cases
         }
@@ -94,7 +100,7 @@ def open_labelled(
     path: Path,
     options: DataOptions,
     *,
-    measure: Callable[[Image, Mask], Any] | None = None,
+    measure: Measure | None = None,
     splits: Mapping[str, str] | None = None,
 ) -> LabelledData:
     """Run the checks of `lapformer check`, and stop on what would make the labels wrong.
@@ -104,36 +110,72 @@ def open_labelled(
             the test split. The mask holds ids, those of classes that are not learned too.
         splits: The `digests()` of a run that has begun, or just "train" or "val" for each case.
     """
-    reading = ReadOptions(options.trust_grid, options.allow_gaps, options.series)
-    dataset = find_dataset(path, reading)
-    preset = PRESETS.get(options.preset or "")
-    if preset:
-        dataset = preset.arrange(dataset)
-    if options.ignore_label:
-        dataset = replace(dataset, ignore_label=options.ignore_label)
-    found = survey(dataset, reading, measure)
-    if found.errors:
-        more = f"\n{len(found.errors) - 1} more: `lapformer check` lists them all."
-        raise LapformerError(found.errors[0] + (more if found.errors[1:] else ""))
-    uses_all = options.no_validation or (preset and not preset.validates and options.fold is None)
-    split = split_cases(dataset, found, options.fold, options.folds, validate=not uses_all)
+    if splits:  # what a run began with is settled, also if it began before that was asked
+        options = options.but(other_split=options.other_split or "train")
+    dataset = find_dataset(path, options)
+    _stop_on([*dataset.errors, *dataset.broken])  # before minutes are spent on reading
+    found = survey(dataset, options, measure, suspicious=not splits)
+    _stop_on(list(found.errors))
     if splits:
-        pool = sorted((*split.train, *split.val), key=lambda case: case.name)
-        val = tuple(case for case in pool if splits.get(case.name, "").startswith("val"))
-        split = replace(split, train=tuple(case for case in pool if case not in val), val=val)
-    for message in (*found.warnings, *split.notes):
+        dataset, found = _under_recorded_names(dataset, found, splits)
+    split = split_cases(dataset, options, found.duplicates)
+    if splits:
+        sides = {name: value.partition(":")[0] for name, value in splits.items()}
+        split = pinned(split, dataset, sides)
+    for message in (*found.doubts, *split.doubts, *found.notes, *split.notes):
         log.warning(message)
+    labels = choose_labels(dataset, found, split, options)
+    return LabelledData(dataset, found, split, labels, preset_of(options))
 
-    seen = {i for case in (*split.train, *split.val) for i in found.facts[case.name].class_voxels}
-    ids = [class_id for class_id in found.class_ids if class_id in seen]
-    if not any(i in found.facts[case.name].class_voxels for case in split.train for i in ids):
+
+def choose_labels(dataset: Dataset, found: Survey, split: Split, options: DataOptions) -> Labels:
+    """The classes that are asked for, and that a training or validation case has."""
+    if not split.train:
+        raise LapformerError(f"{dataset.root} has no case left to train on. Add a training split.")
+    preset = preset_of(options)
+    choices = parse_classes(options.classes or (preset.classes if preset else None))
+    labels, merges = found.codebook.found.select(choices, strict=bool(options.classes))
+
+    def ids_in(cases: tuple[Case, ...]) -> set[int]:
+        facts = (found.facts[case.name] for case in cases if case.name in found.facts)
+        return {merges.get(i, i) for each in facts for i in each.class_voxels}
+
+    if ids_in(split.train).isdisjoint(labels.names):
         raise LapformerError("Every training mask is empty, so there is nothing to learn.")
-    labels = replace(Labels.of_ids(ids, found.class_names), ignore=dataset.ignore_label)
-    choices = parse_classes(options.classes or (preset and preset.classes))
-    labels = labels.select(choices, strict=bool(options.classes))[0]
+    labels = labels.only(ids_in((*split.train, *split.val)))
     if len(labels.names) > MAX_CLASSES:
+        what = "combinations of structures" if labels.structures else "different ids"
         raise LapformerError(
-            f"The masks hold {len(labels.names)} different ids, past the limit of {MAX_CLASSES}. "
-            "Choose some with --classes."
+            f"The masks hold {len(labels.names)} {what}, past the limit of {MAX_CLASSES}. "
+            "Choose or merge some with --classes."
         )
-    return LabelledData(dataset, found, split, labels, reading, preset)
+    return labels
+
+
+def _stop_on(errors: list[str]) -> None:
+    if errors:
+        more = f"\n{len(errors) - 1} more: `lapformer check` lists them all."
+        raise LapformerError(errors[0] + (more if len(errors) > 1 else ""))
+
+
+def _under_recorded_names(
+    dataset: Dataset, found: Survey, splits: Mapping[str, str]
+) -> tuple[Dataset, Survey]:
+    """A run of format 1 may know a case by another name, but knows it by the same digest."""
+    recorded: dict[str, list[str]] = {}
+    for name, value in splits.items():
+        if name not in found.facts:
+            recorded.setdefault(value.partition(":")[2], []).append(name)
+    names = {}
+    for case in dataset.cases:
+        others = recorded.get(found.facts[case.name].digest[:_DIGEST_LENGTH])
+        is_renamed = others and case.name not in splits and case.split != "test"
+        names[case.name] = others.pop(0) if others and is_renamed else case.name
+    cases = sorted((replace(c, name=names[c.name]) for c in dataset.cases), key=lambda c: c.name)
+    return replace(dataset, cases=tuple(cases)), replace(
+        found,
+        facts={names[name]: each for name, each in found.facts.items()},
+        measured={names[name]: each for name, each in found.measured.items()},
+        decodings={names[name]: each for name, each in found.decodings.items()},
+        duplicates=tuple(tuple(names[name] for name in group) for group in found.duplicates),
+    )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lapformer.data.pairing import words
+from lapformer.data.names import words
 from lapformer.io.image import Image, Modality
 
 _MR_WORDS = {"mr", "mri", "t", "flair", "adc", "dwi"}  # T1w and T2 begin with the word `t`

@@ -1,30 +1,54 @@
 """The options of every verb that reads a data set. Each is a flag, a TOML key and a keyword."""
 
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from lapformer.config import Config
 
+if TYPE_CHECKING:
+    from lapformer.io import ReadOptions
+
 
 class DataOptions(Config):
     """Which cases and classes a data set holds, and how it is split."""
 
+    images: str | None = Field(
+        None,
+        description="Where the images are in DATA: a folder, or a pattern with * and the fields "
+        "{case}, {patient}, {split} and {channel}. Default: found by their names.",
+    )
+    masks: str | None = Field(
+        None, description="Where the masks are, likewise. {class} stands for a class's name."
+    )
     preset: Literal["synapse", "isic"] | None = Field(
         None, description="A public data set's split, classes and window."
     )
     classes: tuple[str, ...] | None = Field(
         None,
-        description="Train only these names or ids; 6=liver names one; all overrides a preset.",
+        description="Use only these classes, by name or id. 6=liver renames one, 2+3=kidney and "
+        "all=cell merge several, and all keeps every class.",
+    )
+    background: int | None = Field(
+        None, ge=0, lt=2**16, description="The masks' background, where it is not 0."
     )
     ignore_label: PositiveInt | None = Field(
-        None, description="Voxels with this id are neither learned nor scored."
+        None, lt=2**16, description="Voxels with this id are neither learned nor scored."
     )
+    unlabelled_slices: Literal["ignore", "background"] | None = Field(
+        None, description="What the slices without any label are, where only some were drawn."
+    )
+    other_split: Literal["train", "val", "test", "skip"] | None = Field(
+        None, description="The split of cases that have none, where the others have one."
+    )
+    skip_incomplete: bool = Field(False, description="Leave out the cases that lack a channel.")
     fold: NonNegativeInt | None = Field(
-        None, description="Hold this fold of the training patients back for validation, from 0."
+        None,
+        description="Cut the training and validation patients into --folds parts, and validate on "
+        "this one. The first is 0.",
     )
     folds: int = Field(5, ge=2, description="The number of folds.")
-    no_validation: bool = Field(False, description="Hold no fold back.")
+    no_validation: bool = Field(False, description="Train on the validation cases too.")
     trust_grid: bool = Field(
         False, description="Pair images and masks voxel by voxel, whatever their headers say."
     )
@@ -34,7 +58,15 @@ class DataOptions(Config):
     series: str | None = Field(None, description="Read only DICOM series of this number or name.")
 
     @model_validator(mode="after")
-    def _one_way_to_validate(self) -> Self:
+    def _consistent(self) -> Self:
         if self.fold is not None and self.no_validation:
             raise ValueError("give fold or no_validation, not both")
+        if self.ignore_label is not None and self.ignore_label == self.background:
+            raise ValueError("the background cannot be the ignore label too")
         return self
+
+    @property
+    def reading(self) -> "ReadOptions":
+        from lapformer.io import ReadOptions  # `--help` should not wait for NumPy
+
+        return ReadOptions(self.trust_grid, self.allow_gaps, self.series)

@@ -2,15 +2,15 @@
 
 import random
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from lapformer.data.dataset import Case, Dataset, Legend
+from lapformer.data.options import DataOptions
 from lapformer.errors import LapformerError
-
-if TYPE_CHECKING:
-    from lapformer.data.dataset import Case, Dataset
-    from lapformer.io.image import Modality
+from lapformer.io.image import Modality
+from lapformer.labels import Labels
 
 SYNAPSE_CLASSES = {
     1: "spleen",
@@ -52,25 +52,39 @@ class Preset:
         pretrained: "none" where our own starting weights have seen these cases.
     """
 
-    arrange: Callable[["Dataset"], "Dataset"]
+    arrange: Callable[[Dataset], Dataset]
     classes: tuple[str, ...] = ()
-    modality: "Modality | None" = None
+    modality: Modality | None = None
     window: tuple[float, float] | None = None
     validates: bool = True
     pretrained: Literal["none"] | None = None
 
 
-def is_transunet(dataset: "Dataset") -> bool:
+def numbering_of(ids: Collection[int]) -> str | None:
+    """Which of `NUMBERINGS` a truth with these ids has.
+
+    Every scan has the paper's organs, except perhaps the gallbladder.
+    """
+    for title, names in NUMBERINGS.items():
+        needed = {i for i, name in names.items() if name in PAPER_ORGANS and name != "gallbladder"}
+        if needed <= set(ids) <= set(names):
+            return title
+    return None
+
+
+def is_transunet(dataset: Dataset) -> bool:
     """TransUNet's files are already windowed to 0..1, and number the organs their own way."""
-    return dataset.cases[0].mask.paths[0].suffix in (".npz", ".h5")
+    return dataset.cases[0].masks[0].source.format == "arrays"
 
 
-def synapse(dataset: "Dataset") -> "Dataset":
+def synapse(dataset: Dataset) -> Dataset:
     """The paper's 18 training and 12 test cases, with named organs."""
+    # The whole download also has each scan registered to every other, as `img0037-0001`.
     cases = [
         replace(case, split="train" if number in SYNAPSE_TRAIN else "test")
         for case in dataset.cases
         if (number := _case_number(case)) in SYNAPSE_TRAIN + SYNAPSE_TEST
+        and not re.search(r"\d{4}-\d{4}", case.name)
     ]
     if not any(case.split == "train" for case in cases):
         raise LapformerError(
@@ -78,10 +92,11 @@ def synapse(dataset: "Dataset") -> "Dataset":
             "Leave out --preset to train on other data."
         )
     names = TRANSUNET_CLASSES if is_transunet(dataset) else SYNAPSE_CLASSES
-    return replace(dataset, cases=tuple(cases), class_names=names, windowed=is_transunet(dataset))
+    legend = Legend(Labels(names))
+    return replace(dataset, cases=tuple(cases), legend=legend, windowed=is_transunet(dataset))
 
 
-def isic(dataset: "Dataset") -> "Dataset":
+def isic(dataset: Dataset) -> Dataset:
     """ISIC 2018's training images, sorted, shuffled with a fixed seed and cut as in the paper."""
     if len({case.split for case in dataset.cases}) > 1:
         raise LapformerError(
@@ -98,8 +113,8 @@ def isic(dataset: "Dataset") -> "Dataset":
     return replace(dataset, cases=tuple(sorted(assigned, key=lambda case: case.name)))
 
 
-def _case_number(case: "Case") -> int | None:
-    digits = re.search(r"\d+", case.name)
+def _case_number(case: Case) -> int | None:
+    digits = re.search(r"\d+", case.images[0].location.name if case.images else case.name)
     return int(digits[0]) if digits else None
 
 
@@ -109,3 +124,7 @@ PRESETS = {
     ),
     "isic": Preset(isic),
 }
+
+
+def preset_of(options: DataOptions) -> Preset | None:
+    return PRESETS[options.preset] if options.preset else None

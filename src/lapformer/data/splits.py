@@ -2,62 +2,172 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from lapformer.data.dataset import Case, Dataset
 from lapformer.data.duplicates import connect
-from lapformer.data.survey import Survey
+from lapformer.data.names import SplitName
+from lapformer.data.options import DataOptions
+from lapformer.data.presets import preset_of
 from lapformer.errors import LapformerError, listing
+
+HANDFUL = 5  # so few patients are all needed for training, and one would make a poor score
+
+Duplicates = Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True)
 class Split:
-    """Cases in name order, and a message for each choice that the user should know of."""
+    """Cases in name order.
+
+    Attributes:
+        origin: How the validation cases were chosen, as a phrase.
+        notes: The choices that the user should know of.
+        doubts: The leaks that a given split has.
+    """
 
     train: tuple[Case, ...]
     val: tuple[Case, ...]
     test: tuple[Case, ...]
+    origin: str = ""
     notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+
+    def by_name(self) -> dict[str, SplitName]:
+        parts: dict[SplitName, tuple[Case, ...]]
+        parts = {"train": self.train, "val": self.val, "test": self.test}
+        return {case.name: split for split, cases in parts.items() for case in cases}
 
 
-def split_cases(
-    dataset: Dataset,
-    survey: Survey,
-    fold: int | None = None,
-    folds: int = 5,
-    validate: bool = True,
-) -> Split:
-    """Honour the given splits, and hold back a fold where no validation cases are given.
-
-    Args:
-        fold: Counted from 0. Naming one pools the given training and validation cases first.
-        folds: How many to make, unless the data set brings its own.
-        validate: If false, every case outside the test split is trained on.
-    """
+def split_cases(dataset: Dataset, options: DataOptions, duplicates: Duplicates = ()) -> Split:
+    """Honour the given splits, and hold patients back where no validation cases are given."""
     notes: list[str] = []
     cases = sorted(dataset.cases, key=lambda case: case.name)
     test = [case for case in cases if case.split == "test"]
     pool = [case for case in cases if case.split != "test"]
-    pool = _without_copies(pool, test, "test", survey, notes)
-    val = [case for case in pool if case.split == "val" and validate]
-    if validate and (fold is not None or not val):
-        val = _held_back(pool, dataset, survey, fold or 0, folds, notes)
-    held = {case.name for case in val}
+    pool = _without_copies(pool, test, "test", duplicates, notes)
+    given = {case.name for case in pool if case.split == "val"}
+    preset = preset_of(options)
+
+    if options.no_validation or (preset and not preset.validates and options.fold is None):
+        held, origin = set(), "no validation"
+    elif given and options.fold is None:
+        held, origin = given, "as given"
+    elif dataset.folds:
+        pool, held = _given_fold(pool, dataset, options.fold or 0, notes)
+        origin = f"fold {options.fold or 0} of the {len(dataset.folds)} given"
+    elif options.fold is not None:
+        held = _dealt_fold(pool, duplicates, options.fold, options.folds)
+        origin = f"fold {options.fold} of {options.folds}, by patient"
+    else:
+        held = _held_back(pool, duplicates, options.folds, notes)
+        origin = f"one patient in {options.folds} held back" if held else "no validation"
+
+    val = [case for case in pool if case.name in held]
     train = [case for case in pool if case.name not in held]
-    train = _without_copies(train, val, "validation", survey, notes)
-    if not train:
-        raise LapformerError(f"{dataset.root} has no case left to train on. Add a training split.")
-    notes += _shared_patients({"training": train, "validation": val, "test": test})
-    return Split(tuple(train), tuple(val), tuple(test), tuple(notes))
+    train = _without_copies(train, val, "validation", duplicates, notes)
+    doubts = _shared_patients({"training": train, "validation": val, "test": test})
+    return Split(tuple(train), tuple(val), tuple(test), origin, tuple(notes), tuple(doubts))
+
+
+def pinned(split: Split, dataset: Dataset, splits: Mapping[str, str]) -> Split:
+    """The split of a run that has begun. A case that it never had stays in, to be noticed."""
+    in_use = {case.name for case in (*split.train, *split.val)} | set(splits)
+    pool = [case for case in dataset.cases if case.name in in_use]
+    val = tuple(case for case in pool if splits.get(case.name) == "val")
+    train = tuple(case for case in pool if splits.get(case.name) != "val")
+    if (train, val) == (split.train, split.val):
+        return split
+    test = tuple(case for case in split.test if case.name not in splits)
+    return replace(split, train=train, val=val, test=test, origin="as the run began", notes=())
+
+
+def _held_back(pool: list[Case], duplicates: Duplicates, folds: int, notes: list[str]) -> set[str]:
+    """Each patient's side follows from its own name, so that other patients cannot change it."""
+    patients = _by_patient(pool)
+    if len(patients) <= HANDFUL:
+        notes.append(
+            f"There is no validation: {len(patients)} patient(s) are too few to hold any back, so "
+            "all are trained on. --fold 0 holds some back all the same."
+        )
+        return set()
+    chosen = [patient for patient in patients if _lot(patient) % folds == folds - 1]
+    most = max(1, round(len(patients) * 5 / 3 / folds))
+    if not 1 <= len(chosen) <= most:
+        chosen = sorted(chosen or patients, key=_hash)[: max(1, len(patients) // folds)]
+        notes.append(
+            "These patients' names gave an uneven split, which was evened out, so more cases may "
+            "change it. To fix it, train on the cases.csv that `check --out` writes."
+        )
+    held = {name for patient in chosen for name in patients[patient]}
+    groups = _inseparable(pool, duplicates)
+    with_copies = {name for group in groups if not held.isdisjoint(group) for name in group}
+    # Where copies chain most patients together, the training copies are left out instead.
+    return with_copies if len(with_copies) <= max(len(held), len(pool) // 2) else held
+
+
+def _lot(patient: str) -> int:
+    """The sum of the digits runs through all remainders as patients are counted up."""
+    digits = [int(character) for character in patient if character.isdecimal()]
+    return sum(digits) if digits else _hash(patient)
+
+
+def _hash(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(ascii(name).encode()).digest())
+
+
+def _dealt_fold(pool: list[Case], duplicates: Duplicates, fold: int, folds: int) -> set[str]:
+    """Folds of equal size, as cross-validation wants them."""
+    _check_fold(fold, folds)
+    groups = sorted(_inseparable(pool, duplicates), key=lambda group: _hash(group[0]))
+    if len(groups) < max(2, fold + 1):
+        raise LapformerError(f"Fold {fold} cannot be held back from {len(groups)} patient(s).")
+    dealt: list[list[str]] = [[] for _ in range(folds)]
+    for group in groups:
+        min(dealt, key=len).extend(group)
+    return set(dealt[fold])
+
+
+def _given_fold(
+    pool: list[Case], dataset: Dataset, number: int, notes: list[str]
+) -> tuple[list[Case], set[str]]:
+    _check_fold(number, len(dataset.folds))
+    fold = dataset.folds[number]
+    listed = {*fold.train, *fold.val}
+    if unknown := sorted(listed - {case.name for case in dataset.cases}):
+        notes.append(f"Fold {number} names cases that are not there: {listing(unknown)}.")
+    if fold.train and (unlisted := [case.name for case in pool if case.name not in listed]):
+        notes.append(f"Left out, since fold {number} does not list them: {listing(unlisted)}.")
+        pool = [case for case in pool if case.name in listed]
+    return pool, set(fold.val)
+
+
+def _check_fold(fold: int, count: int) -> None:
+    if fold >= count:
+        raise LapformerError(f"There is no fold {fold} of {count}. Folds count from 0.")
+
+
+def _by_patient(cases: Sequence[Case]) -> dict[str, list[str]]:
+    patients = defaultdict(list)
+    for case in cases:
+        patients[case.patient or case.name].append(case.name)
+    return patients
+
+
+def _inseparable(cases: Sequence[Case], duplicates: Duplicates) -> list[tuple[str, ...]]:
+    """Cases joined by patient or by image."""
+    names = {case.name for case in cases}
+    copies = [[name for name in group if name in names] for group in duplicates]
+    return connect([*_by_patient(cases).values(), *copies])
 
 
 def _without_copies(
-    cases: list[Case], others: Sequence[Case], kind: str, survey: Survey, notes: list[str]
+    cases: list[Case], others: Sequence[Case], kind: str, duplicates: Duplicates, notes: list[str]
 ) -> list[Case]:
     protected = {case.name for case in others}
     original = {}
-    for group in survey.duplicates:
+    for group in duplicates:
         if twins := sorted(protected.intersection(group)):
             original.update(dict.fromkeys(group, twins[0]))
     if copies := [
@@ -65,43 +175,6 @@ def _without_copies(
     ]:
         notes.append(f"Left out as copies of {kind} images ({len(copies)}): {listing(copies, 10)}.")
     return [case for case in cases if case.name not in original]
-
-
-def _held_back(
-    pool: list[Case], dataset: Dataset, survey: Survey, fold: int, folds: int, notes: list[str]
-) -> list[Case]:
-    count = len(dataset.folds) or folds
-    if not 0 <= fold < count or (count < 2 and not dataset.folds):
-        raise LapformerError(
-            f"There is no fold {fold} of {count}. Folds count from 0, and two are the least."
-        )
-    if dataset.folds:
-        held = set(dataset.folds[fold])
-        if unknown := sorted(held - {case.name for case in dataset.cases}):
-            notes.append(f"Fold {fold} names cases that are not there: {listing(unknown)}.")
-    else:
-        groups = _inseparable(pool, survey)
-        if len(groups) < 2 and fold == 0:
-            notes.append("There is only one patient to train on, so none is kept for validation.")
-            return []
-        if fold >= len(groups):
-            raise LapformerError(f"Fold {fold} is empty: there are only {len(groups)} patient(s).")
-        dealt: list[list[str]] = [[] for _ in range(count)]
-        for group in groups:
-            min(dealt, key=len).extend(group)
-        held = set(dealt[fold])
-    return [case for case in pool if case.name in held]
-
-
-def _inseparable(cases: Sequence[Case], survey: Survey) -> list[tuple[str, ...]]:
-    """Cases joined by patient or by image, in an order that depends on their names alone."""
-    patients = defaultdict(list)
-    for case in cases:
-        patients[case.patient or case.name].append(case.name)
-    names = {case.name for case in cases}
-    copies = [[name for name in group if name in names] for group in survey.duplicates]
-    groups = connect([*patients.values(), *copies])
-    return sorted(groups, key=lambda group: hashlib.sha256(ascii(group[0]).encode()).digest())
 
 
 def _shared_patients(splits: dict[str, list[Case]]) -> Iterator[str]:

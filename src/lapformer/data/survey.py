@@ -1,129 +1,145 @@
 """Reading every case once, to learn what a data set holds and what is wrong with it."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from lapformer.data import checks
+from lapformer.data.codebook import Codebook, Decoding, make_codebook
 from lapformer.data.dataset import Case, Dataset
 from lapformer.data.duplicates import Fingerprint, find_duplicates, fingerprint
-from lapformer.data.facts import CaseFacts
-from lapformer.data.facts import measure as gather_facts
+from lapformer.data.facts import CaseFacts, gather_facts
+from lapformer.data.loading import decode, load_case, read_case
+from lapformer.data.options import DataOptions
 from lapformer.errors import LapformerError, listing
-from lapformer.io import MaskCoding, ReadOptions, Source, align, read_channels
-from lapformer.io.coding import Evidence, decide_coding, examine
+from lapformer.io import ReadOptions, align
+from lapformer.io.coding import Evidence, examine
 from lapformer.io.image import Image, Mask
-from lapformer.io.reading import read_stored_mask
-from lapformer.io.source import DEFAULTS
+from lapformer.labels import Labels
 from lapformer.parallel import cores
 
 _MAX_THREADS = 4  # each holds one case in memory
+_MOST_NOTES = 5
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+
+Measure = Callable[[Image, Mask], Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """What reading a data set showed.
+    """What reading a data set showed. Its tables go by case name, for those that could be read.
 
     Attributes:
-        facts: By case name, for the cases that could be read.
-        coding: How its masks decode.
-        class_ids: The foreground ids that occur, ascending, without the ignore label.
-        class_names: Those declared, or else those that the masks carry.
-        errors: What would make the labels wrong.
-        warnings: What is worth a look.
+        measured: What the caller's `measure` gave, for the cases outside the test split.
+        grid_channel: The image file on whose grid most masks lie.
         duplicates: Groups of cases that show the same image.
+        errors: What would make the labels wrong.
+        doubts: What may be wrong.
+        notes: What is only worth knowing.
     """
 
     facts: dict[str, CaseFacts]
-    coding: MaskCoding
-    class_ids: tuple[int, ...]
-    class_names: dict[int, str]
-    errors: tuple[str, ...]
-    warnings: tuple[str, ...]
-    duplicates: tuple[tuple[str, ...], ...]
     measured: dict[str, Any]
+    codebook: Codebook
+    decodings: dict[str, Decoding]
+    reading: ReadOptions
+    grid_channel: int
+    duplicates: tuple[tuple[str, ...], ...]
+    errors: tuple[str, ...]
+    doubts: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def load(self, case: Case) -> tuple[Image, Mask]:
+        return load_case(case, self.decodings[case.name], self.codebook.labels, self.reading)
 
 
 @dataclass(frozen=True, eq=False)
 class _Reading:
     case: Case
-    facts: CaseFacts
     evidence: Evidence
-    coding: MaskCoding
-    names: dict[int, str]
+    decoding: Decoding
+    facts: CaseFacts
+    mask: checks.MaskFacts
+    measured: Any
+    grid_channel: int
     notes: tuple[str, ...]
     fingerprint: Fingerprint
-    measured: Any
 
 
 def survey(
-    dataset: Dataset,
-    options: ReadOptions = DEFAULTS,
-    measure: Callable[[Image, Mask], Any] | None = None,
+    dataset: Dataset, options: DataOptions, measure: Measure | None = None, suspicious: bool = True
 ) -> Survey:
-    """Read all cases. No fault stops the reading, so that all are reported at once."""
-    errors = list(dataset.errors)
+    """Read all cases. No fault stops the reading, so that all are reported at once.
 
-    def read(case: Case, coding: MaskCoding | None = None) -> _Reading:
-        image = read_channels(case.images, options)
-        stored = read_stored_mask(case.mask, options)
-        evidence = examine(stored, case.mask)
-        coding = coding or decide_coding([evidence])
-        mask = coding.decode(stored, case.mask)
-        mask = align(mask, image.geometry, (case.mask, case.images[0]), options)
-        facts = gather_facts(image, mask, dataset.ignore_label)
-        measured = measure(image, mask) if measure and case.split != "test" else None
+    Unless `suspicious`, labels that merely look wrong are no error.
+    """
+    errors = [*dataset.errors, *dataset.broken]
+    reading = options.reading
+
+    def read(case: Case, known: tuple[Decoding, Labels] | None = None) -> _Reading:
+        image, stored, channel = read_case(case, reading)
+        file = case.masks[0].source
+        evidence = examine(stored, file)
+        decoding, labels = known or _on_its_own(evidence, dataset, options)
+        mask = decode(stored, decoding, labels, file)
+        mask = align(mask, image.geometry, (file, case.images[channel]), reading)
+        facts = gather_facts(image, mask, labels.ignore)
         return _Reading(
-            case, facts, evidence, coding, mask.names, image.notes, fingerprint(image), measured
+            case,
+            evidence,
+            decoding,
+            facts,
+            checks.mask_facts(mask.array, facts.class_voxels, file),
+            measure(image, mask) if measure and case.split != "test" else None,
+            channel,
+            image.notes,
+            fingerprint(image),
         )
 
-    readings = _in_threads(read, dataset.cases, errors)
+    readings = in_threads(read, dataset.cases, errors)
     try:
-        coding = _settle([each.evidence for each in readings], dataset)
+        codebook = make_codebook([each.evidence for each in readings], dataset.legend, options)
     except LapformerError as error:
         errors.append(str(error))
-        coding = MaskCoding()
-    else:
-        # Each mask was decoded on its own evidence; the few that the rest overrule are read again.
-        overruled = [each.case for each in readings if _is_overruled(each, coding)]
-        again = {r.case.name: r for r in _in_threads(lambda c: read(c, coding), overruled, errors)}
-        readings = [again.get(each.case.name, each) for each in readings]
+        ids = {i for each in readings for i in each.facts.class_voxels} - {0}
+        labels = Labels.of_ids(ids)
+        codebook = Codebook(labels, labels, tuple(each.decoding for each in readings), True)
+
+    # Each mask was decoded on its own evidence. The few that the others overrule are read again.
+    decodings = {r.case.name: d for r, d in zip(readings, codebook.decodings, strict=True)}
+    overruled = [each.case for each in readings if _is_overruled(each, decodings[each.case.name])]
+    again = in_threads(lambda c: read(c, (decodings[c.name], codebook.labels)), overruled, errors)
+    readings = list({each.case.name: each for each in (*readings, *again)}.values())
 
     facts = {each.case.name: each.facts for each in readings}
-    present = {i for each in facts.values() for i in each.class_voxels}
-    class_ids = tuple(sorted(present - {0, dataset.ignore_label or 0}))
-    names = dataset.class_names or _embedded_names(readings, dataset.ignore_label, errors)
-    # A model trained on slices takes bare volumes too, as TransUNet's test cases are.
-    stacked = {
-        case.name
-        for case in dataset.cases
-        if case.split == "test" and dataset.layout == "TransUNet"
-    }
-    errors += _inconsistencies({name: each for name, each in facts.items() if name not in stacked})
-    if facts and not class_ids:
-        errors.append(f"Every mask in {dataset.root} is empty, so there is nothing to learn.")
-    warnings = (
-        *_file_warnings(dataset, readings),
-        *_class_warnings(class_ids, names),
-    )
-    duplicates = find_duplicates({each.case.name: each.fingerprint for each in readings})
-    measured = {each.case.name: each.measured for each in readings if each.case.split != "test"}
+    masks = [each.mask for each in readings]
+    tested = {case.name for case in dataset.cases if case.split == "test"}
+    stops = [*checks.label_stops(masks, codebook, options), *checks.odd_spacings(facts)]
+    if dataset.layout == "found by names":
+        stops += checks.field_of_view(masks, options)
+    errors += [*(stops if suspicious else ()), *checks.mixed_inputs(facts, tested)]
+    doubts = [*dataset.doubts, *_doubts(dataset, readings, codebook.found, options)]
+    doubts += checks.mixed_modalities(facts)
+    doubts += [] if stops else checks.solid_void(masks, codebook, options)
+    channels = Counter(each.grid_channel for each in readings)
     return Survey(
-        facts, coding, class_ids, names, tuple(errors), warnings, tuple(duplicates), measured
+        facts,
+        {each.case.name: each.measured for each in readings if each.case.name not in tested},
+        codebook,
+        decodings,
+        reading,
+        max(channels, key=channels.__getitem__, default=0),
+        tuple(find_duplicates({each.case.name: each.fingerprint for each in readings})),
+        tuple(errors),
+        tuple(doubts),
+        tuple(_notes(dataset, readings, codebook.labels)),
     )
 
 
-def mask_coding(masks: Sequence[Source], options: ReadOptions = DEFAULTS) -> MaskCoding:
-    """The coding of these masks alone. One that cannot be read has no say, and fails when used."""
-    return decide_coding(
-        _in_threads(lambda mask: examine(read_stored_mask(mask, options), mask), masks, [])
-    )
-
-
-def _in_threads(
+def in_threads(
     function: Callable[[_Item], _Result], items: Sequence[_Item], errors: list[str]
 ) -> list[_Result]:
     """The results in order; the message of each item that fails goes to `errors`."""
@@ -140,84 +156,65 @@ def _in_threads(
     return [each for each in outcomes if not isinstance(each, LapformerError)]
 
 
-def _settle(evidence: Sequence[Evidence], dataset: Dataset) -> MaskCoding:
-    """Binary masks drawn as 0/255 take the id of the one declared class, where there is one."""
-    coding = decide_coding(evidence, dataset.ignore_label)
-    if len(dataset.class_names) != 1 or dataset.ignore_label == 255:
-        return coding
-    (declared,) = dataset.class_names
-    values = set().union(*(each.values or () for each in evidence))
-    if coding.binary_id or (values == {255} and declared != 255):
-        return replace(coding, binary_id=declared)
-    return coding
+def _on_its_own(
+    evidence: Evidence, dataset: Dataset, options: DataOptions
+) -> tuple[Decoding, Labels]:
+    codebook = make_codebook([evidence], dataset.legend, options)
+    return codebook.decodings[0], codebook.labels
 
 
-def _is_overruled(reading: _Reading, coding: MaskCoding) -> bool:
-    unchanged = reading.evidence.values in (frozenset(), {coding.binary_id})
-    return reading.coding != coding and not unchanged
+def _is_overruled(reading: _Reading, final: Decoding) -> bool:
+    own = reading.decoding
+    is_cut_alike = reading.evidence.values in (frozenset(), {final.coding.binary_id})
+    return final != (replace(own, coding=final.coding) if is_cut_alike else own)
 
 
-def _embedded_names(
-    readings: Sequence[_Reading], ignore_label: int | None, errors: list[str]
-) -> dict[int, str]:
-    """Segments are numbered in the order they were drawn, so files can disagree."""
-    first: dict[int | str, tuple[int, str, Source]] = {}
-    for reading in readings:
-        mask = reading.case.mask
-        for class_id, name in reading.names.items():
-            for key in (class_id, name.casefold()):
-                other_id, other_name, other = first.setdefault(key, (class_id, name, mask))
-                if other != mask and (other_id, other_name.casefold()) != (
-                    class_id,
-                    name.casefold(),
-                ):
-                    errors.append(
-                        f"{mask} has '{name}' as id {class_id}, and {other} has '{other_name}' as "
-                        f"id {other_id}. Number and name the segments alike in all masks."
-                    )
-                    return {}
-    ids = sorted(key for key in first if isinstance(key, int) and key not in (0, ignore_label))
-    return {class_id: first[class_id][1] for class_id in ids}
-
-
-def _inconsistencies(facts: dict[str, CaseFacts]) -> Iterator[str]:
-    kinds = defaultdict(list)
-    for name, each in facts.items():
-        if each.geometry.is_volume:
-            kinds[f"volumes of {each.channels} channel(s)"].append(name)
-        else:  # grey and colour convert into each other
-            suits_all = each.channels in (1, 3)
-            kinds["pictures" if suits_all else f"pictures of {each.channels} channels"].append(name)
-    if len(kinds) > 1:
-        mixture = " and ".join(f"{kind} ({listing(names, 3)})" for kind, names in kinds.items())
-        yield f"The cases mix {mixture}. One model needs one kind of input."
-
-
-def _file_warnings(dataset: Dataset, readings: Sequence[_Reading]) -> Iterator[str]:
-    def cases(test: Callable[[CaseFacts], object]) -> list[str]:
-        return [each.case.name for each in readings if test(each.facts)]
-
-    unlabelled = {0, dataset.ignore_label}
+def _doubts(
+    dataset: Dataset, readings: Sequence[_Reading], found: Labels, options: DataOptions
+) -> Iterator[str]:
+    declared = dataset.legend.labels
+    present = {i for each in readings for i in each.facts.class_voxels}
+    has_own_ids = not declared.names or options.classes
     findings: dict[str, Sequence[object]] = {
-        "Left out for want of an image or mask to match": dataset.unpaired,
-        "Empty masks": cases(lambda facts: set(facts.class_voxels) <= unlabelled),
-        "Constant images": cases(lambda facts: (facts.minimum == facts.maximum).all()),
-        "Images with NaN or infinite values": cases(lambda facts: not facts.finite),
+        "Masks with no image to match, which are left out": dataset.unpaired,
+        "Constant images": [
+            r.case.name for r in readings if (r.facts.minimum == r.facts.maximum).all()
+        ],
+        "Classes in the masks that are not declared": [
+            name
+            for name, ids in found.regions.items()
+            if not has_own_ids and not declared.ids_of(name) and present.intersection(ids)
+        ],
     }
+    yield from _listed(findings)
+
+
+def _notes(dataset: Dataset, readings: Sequence[_Reading], labels: Labels) -> Iterator[str]:
+    present = {i for each in readings for i in each.facts.class_voxels}
+    unlabelled = {0, labels.ignore}
+    yield from _listed(
+        {
+            "Empty masks": [
+                r.case.name for r in readings if set(r.facts.class_voxels) <= unlabelled
+            ],
+            "Images with NaN or infinite values": [
+                r.case.name for r in readings if not r.facts.finite
+            ],
+            "Declared classes that no mask has": [
+                name for name, ids in labels.regions.items() if present.isdisjoint(ids)
+            ],
+        }
+    )
+    for messages in (dataset.notes, [note for each in readings for note in each.notes]):
+        skips = [message for message in messages if message.startswith("Skipped")]
+        others = [message for message in messages if not message.startswith("Skipped")]
+        for kind in (others, skips):
+            yield from kind[:_MOST_NOTES]
+            if len(kind) > _MOST_NOTES:
+                yield f"… and {len(kind) - _MOST_NOTES} more such notes."
+
+
+def _listed(findings: dict[str, Sequence[object]]) -> Iterator[str]:
     yield from (
         f"{what} ({len(items)}): {listing(items)}." for what, items in findings.items() if items
     )
-    modalities = Counter(each.facts.modality for each in readings if each.facts.modality)
-    if len(modalities) > 1:
-        yield f"The cases mix modalities: {listing(f'{n} {m}' for m, n in modalities.items())}."
-    for messages in (dataset.skipped, [note for each in readings for note in each.notes]):
-        yield from messages[:5]
-        if messages[5:]:
-            yield f"… and {len(messages) - 5} more such notes."
-
-
-def _class_warnings(class_ids: Sequence[int], names: dict[int, str]) -> Iterator[str]:
-    if missing := [f"{name} ({i})" for i, name in names.items() if i not in class_ids]:
-        yield f"Declared classes that no mask has: {listing(missing, 20)}."
-    if names and (extra := [i for i in class_ids if i not in names]):
-        yield f"Ids in the masks that are not declared: {listing(extra, 20)}."

@@ -1,4 +1,4 @@
-"""Laying a mask on its image's grid. Voxels are reordered, never resampled."""
+"""Laying a mask on its image's grid. Labels are reordered or padded, never resampled."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,6 +13,7 @@ from lapformer.io.source import DEFAULTS, ReadOptions
 from lapformer.io.stored import header_of
 
 _TOLERANCE_VOXELS = 0.1
+_LEAST_SHARE_IN_COMMON = 0.5  # of the smaller of two scans of one patient
 
 
 def align(
@@ -22,8 +23,11 @@ def align(
     options: ReadOptions = DEFAULTS,
 ) -> Mask:
     """The mask on `geometry`. `names` are those of the mask and of the grid's owner."""
-    array = onto_grid(mask.array, mask.geometry, geometry, names, options)
-    return Mask(array, geometry, mask.names)
+    own = mask.geometry
+    if not header_of(own).cropped and _is_cut_from(mask, geometry):
+        own = replace(own, header=replace(header_of(own), cropped=True))
+    array = onto_grid(mask.array, own, geometry, names, options)
+    return replace(mask, array=array, geometry=geometry)
 
 
 def align_masks(
@@ -31,7 +35,7 @@ def align_masks(
 ) -> tuple[Mask, Mask]:
     """Two masks on one grid: the second's, unless that covers only its own labelled part."""
     grid = second.geometry
-    if header_of(grid).cropped:
+    if header_of(grid).cropped or _is_cut_from(second, first.geometry):
         both = header_of(first.geometry).cropped
         grid = _widened(grid, first.geometry) if both else first.geometry
     return align(first, grid, names, options), align(second, grid, names[::-1], options)
@@ -47,6 +51,13 @@ def onto_grid(
     """(..., *own.shape) -> (..., *target.shape); a view wherever the grids have the same extent."""
     if own is target:
         return array
+    headers = header_of(own), header_of(target)
+    # Slicer reads a picture or a bare stack with its axes in reverse, and saves its segments so.
+    is_reversed = own.shape in (target.shape[::-1], (*target.shape[::-1], 1))
+    if is_reversed and headers[0].cropped and (target.affine is None or headers[1].spacing_only):
+        return array.reshape(target.shape[::-1]).T
+    if own.shape == target.shape and any(header.spacing_only for header in headers):
+        return array
     if own.affine is not None and target.affine is not None:
         if (placed := _place(array, own, target)) is not None:
             return placed
@@ -56,6 +67,8 @@ def onto_grid(
     elif header_of(target).dicom and target.shape == (*own.shape[::-1], 1):
         return np.swapaxes(array, -1, -2)[..., None]  # a picture drawn on one DICOM slice
 
+    if headers[0].reversed_axes != headers[1].reversed_axes and own.is_volume:
+        array, own = np.swapaxes(array, -1, -3), Geometry(own.shape[::-1])
     if own.shape == target.shape and options.trust_grid:
         return array
     if own.shape != target.shape:
@@ -71,6 +84,56 @@ def onto_grid(
         f"{names[0]} and {names[1]} have the same size, but {cause}. "
         "If they do match voxel for voxel, pass --trust-grid."
     )
+
+
+def resample(array: np.ndarray, own: Geometry, target: Geometry) -> np.ndarray | None:
+    """Intensities (channels, *own.shape), interpolated onto `target` as both headers place them.
+
+    None if they cannot be placed, or hardly meet.
+    """
+    from scipy.ndimage import affine_transform
+
+    headers = header_of(own), header_of(target)
+    is_placed = not any(h.spacing_only or h.slice_origins is not None for h in headers)
+    if own.affine is None or target.affine is None or not is_placed:
+        return None
+    if max(_share_inside(own, target), _share_inside(target, own)) < _LEAST_SHARE_IN_COMMON:
+        return None
+    to_own = np.linalg.inv(own.affine) @ target.affine
+    result = np.empty((len(array), *target.shape[::-1]), np.float32).transpose(0, 3, 2, 1)
+    for channel, values in zip(result, array, strict=True):
+        outside = float(np.nanmin(values))
+        # A voxel reaches half a step past its centre, so the outermost ones are repeated once.
+        padded = np.pad(values.astype(np.float32), 1, "edge")
+        offset = to_own[:3, 3] + 1
+        affine_transform(padded, to_own[:3, :3], offset, output=channel, order=1, cval=outside)
+    return result
+
+
+def _share_inside(grid: Geometry, other: Geometry) -> float:
+    assert grid.affine is not None and other.affine is not None
+    lattice = (np.indices((8, 8, 8)).reshape(3, -1) + 0.5) / 8 * np.array(grid.shape)[:, None] - 0.5
+    points = np.linalg.inv(other.affine) @ grid.affine @ np.vstack([lattice, np.ones(512)])
+    inside = (points[:3] >= -0.5) & (points[:3] <= np.array(other.shape)[:, None] - 0.5)
+    return float(inside.all(axis=0).mean())
+
+
+def _is_cut_from(mask: Mask, grid: Geometry) -> bool:
+    """Whether the mask is a smaller box of the grid's own voxels, as Slicer exports a label map."""
+    own = mask.geometry
+    if own.affine is None or grid.affine is None or np.prod(own.shape) >= np.prod(grid.shape):
+        return False
+    to_grid = np.linalg.inv(grid.affine) @ own.affine
+    corners = (to_grid @ _corners(own))[:3]
+    whole = np.rint(corners)
+    is_on_lattice = np.abs(corners - whole).max() <= _TOLERANCE_VOXELS
+    has_same_steps = np.allclose(np.abs(to_grid[:3, :3]).sum(axis=0), 1, atol=0.01)
+    is_inside = whole.min() >= 0 and (whole.max(axis=1) < grid.shape).all()
+    if not (is_on_lattice and has_same_steps and is_inside):
+        return False
+    # Unrelated files often share a default origin, so there the labels must reach every cut.
+    cut_axes = [axis for axis in range(3) if own.shape[axis] < grid.shape[axis]]
+    return bool(whole[:, 0].any()) or all(mask.array.take(-1, axis).any() for axis in cut_axes)
 
 
 def spread_slices(array: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, Geometry]:

@@ -1,15 +1,15 @@
 """From the values that mask files store to class ids."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from lapformer.errors import LapformerError
 from lapformer.io.image import Mask
 from lapformer.io.stored import StoredMask, count_ids, slabs
+from lapformer.labels import MAX_ID, Labels, renumber
 
-MAX_CLASS_ID = 2**16 - 1
 _ROUNDING_SLACK = 0.1
 _GREY_LEVELS_FROM = 100  # an integer mask whose values stay below this was never drawn in greys
 _SAVE_AS_IDS = "Save masks without loss, one id per class, and resize them by nearest neighbour."
@@ -34,14 +34,20 @@ class MaskCoding:
             full = 1 if high < 1.5 and not stored.lossy else self.full_value
             array = (array >= full / 2).astype(np.min_scalar_type(self.binary_id))
             array *= self.binary_id
-            names = [name for value, name in stored.names.items() if value in (1, self.full_value)]
-            return Mask(array, stored.geometry, {self.binary_id: names[0]} if names else {})
+            return Mask(array, stored.geometry, self.names(stored.names))
         if low < -0.5:
             raise LapformerError(f"{file} holds {low:g}, and class ids cannot be negative.")
         if array.dtype.kind == "f":
             array = np.rint(array)
         ids = array.astype(np.min_scalar_type(round(high)), copy=False)
-        return Mask(ids, stored.geometry, stored.names)
+        return Mask(ids, stored.geometry, stored.names, structures=stored.structures)
+
+    def names(self, stored: dict[int, str]) -> dict[int, str]:
+        """A file's names, under the ids that `decode` gives."""
+        if self.binary_id is None:
+            return stored
+        names = [name for value, name in stored.items() if value in (1, self.full_value)]
+        return {self.binary_id: names[0]} if names else {}
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,7 @@ class Evidence:
         on_edges: All values between 0 and `top` lie along edges.
         soft: On its own the mask would be called a smoothed binary one.
         solid_top: `top` fills an area, and is not just the peak of a blurred speck.
+        labels, colours, by_colour: What the file says of its values, as in `StoredMask`.
     """
 
     file: str
@@ -62,20 +69,33 @@ class Evidence:
     on_edges: bool
     soft: bool = False
     solid_top: bool = True
-    colour: tuple[int, ...] | None = None
+    labels: Labels = field(default_factory=lambda: Labels({}))
+    colours: Mapping[int, tuple[int, int, int]] = field(default_factory=dict)
+    by_colour: bool = False
+    has_zero: bool = True
 
 
 def examine(stored: StoredMask, file: object) -> Evidence:
     """Gather the evidence, and refuse a mask that no coding would make right."""
+    low, high = _range(stored.array, file)
+    return replace(
+        _weigh(stored, file, low, high),
+        labels=Labels(stored.names, stored.structures, stored.background or 0),
+        colours=stored.colours,
+        by_colour=stored.by_colour,
+        has_zero=low < max(0.5, high / 2 if stored.lossy else 0),
+    )
+
+
+def _weigh(stored: StoredMask, file: object, low: float, high: float) -> Evidence:
     array = stored.array
-    low, high = _range(array, file)
     if stored.lossy:
         if 0 < high < _GREY_LEVELS_FROM or not _between_only_on_edges(array, 255, lossy=True):
             raise LapformerError(
                 f"{file} is a JPEG that is not black and white, so its classes are blurred "
                 f"together. {_SAVE_AS_IDS}"
             )
-        return Evidence(str(file), None, 255, on_edges=True, soft=True, colour=stored.colour)
+        return Evidence(str(file), None, 255, on_edges=True, soft=True)
     if array.dtype.kind == "f" and not _nearly_whole(array):
         top = 255 if high >= 240 else max(round(high), 1)
         if high < top / 2 or not _between_only_on_edges(array, top):
@@ -88,10 +108,13 @@ def examine(stored: StoredMask, file: object) -> Evidence:
     ids = MaskCoding().decode(stored, file).array
     values = frozenset(count_ids(ids)) - {0}
     top = round(high)
-    if len(values) < 2 or stored.exact or stored.names or top < _GREY_LEVELS_FROM:
-        return Evidence(str(file), values, top, len(values) < 2, colour=stored.colour)
+    # A picture in one hue is stored by its brightness; one in several has its colours numbered.
+    has_hues = stored.by_colour and any(max(rgb) != value for value, rgb in stored.colours.items())
+    is_plain = stored.exact or stored.names or top < _GREY_LEVELS_FROM
+    if len(values) < 2 or (is_plain and not has_hues):
+        return Evidence(str(file), values, top, len(values) < 2)
     may_be_greys = (ids.ndim == 2 or top == 255) and sorted(values)[-2] > top / 8 and low < top / 8
-    on_edges = may_be_greys and _between_only_on_edges(ids, top)
+    on_edges = may_be_greys and not has_hues and _between_only_on_edges(ids, top)
     if not on_edges and _mostly_without_area(ids, values):
         raise LapformerError(
             f"{file} has {len(values)} values, most of them in no solid area: a blurred mask of "
@@ -99,27 +122,38 @@ def examine(stored: StoredMask, file: object) -> Evidence:
         )
     soft = on_edges and len(values) > 3
     solid_top = not on_edges or np.count_nonzero(ids == top) >= 25
-    return Evidence(str(file), values, top, on_edges, soft, bool(solid_top), stored.colour)
+    return Evidence(str(file), values, top, on_edges, soft, bool(solid_top))
 
 
-def decide_coding(masks: Sequence[Evidence], ignore_label: int | None = None) -> MaskCoding:
+def decode_alone(stored: StoredMask, file: object) -> Mask:
+    """Without a data set, one file says itself what its values mean."""
+    mask = decide_coding([examine(stored, file)]).decode(stored, file)
+    if not stored.background:
+        return mask
+    swap = {0: stored.background, stored.background: 0}
+    return Mask(
+        renumber(mask.array, swap),
+        mask.geometry,
+        {swap.get(i, i): name for i, name in mask.names.items()},
+        structures={n: tuple(swap.get(i, i) for i in ids) for n, ids in mask.structures.items()},
+        background=stored.background,
+    )
+
+
+def decide_coding(masks: Sequence[Evidence]) -> MaskCoding:
     """The one coding that fits all these masks."""
-    colours = {mask.colour: mask.file for mask in masks if mask.colour}
-    if len(colours) > 1:
-        first, second, *_ = colours.values()
-        raise LapformerError(
-            f"{first} and {second} are drawn in different colours, which name no class ids. "
-            "Save the masks as palette or grey PNG."
-        )
     filled = [mask for mask in masks if mask.top]
     soft = [mask for mask in filled if mask.soft]
     if not soft:
-        tops = [mask.top for mask in filled]
-        one_class_each = all(len(mask.values or ()) == 1 for mask in filled)
-        if one_class_each and set(tops) == {1, 255} and ignore_label != 255:
-            return MaskCoding(max((1, 255), key=tops.count))
         return MaskCoding()
 
+    hues = {_hue(mask.colours[max(mask.colours)]): mask.file for mask in soft if mask.colours}
+    if len(hues) > 1:
+        first, second, *_ = hues.values()
+        raise LapformerError(
+            f"{first} and {second} have blurred edges, and are drawn in different colours. "
+            f"{_SAVE_AS_IDS}"
+        )
     full = max(mask.top for mask in filled)
     for mask in filled:
         is_other_class = mask.solid_top and 1 < mask.top < 0.9 * full
@@ -135,12 +169,17 @@ def decide_coding(masks: Sequence[Evidence], ignore_label: int | None = None) ->
     return MaskCoding(full, full)
 
 
+def _hue(colour: tuple[int, int, int]) -> tuple[int, ...]:
+    """Coarse enough to survive a JPEG."""
+    return tuple(round(2 * part / max(*colour, 1)) for part in colour)
+
+
 def _range(array: np.ndarray, file: object) -> tuple[float, float]:
     low, high = float(array.min()), float(array.max())
-    if not high <= MAX_CLASS_ID or not np.isfinite(low):
+    if not high <= MAX_ID or not np.isfinite(low):
         raise LapformerError(
             f"{file} holds {high if np.isfinite(low) else low:g}, and class ids run from 0 to "
-            f"{MAX_CLASS_ID}. Is it a mask?"
+            f"{MAX_ID}. Is it a mask?"
         )
     return low, high
 

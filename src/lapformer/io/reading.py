@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from lapformer.errors import LapformerError
-from lapformer.io.alignment import onto_grid
-from lapformer.io.coding import MaskCoding, decide_coding, examine
+from lapformer.io import formats
+from lapformer.io.alignment import onto_grid, resample
+from lapformer.io.coding import decode_alone
 from lapformer.io.discovery import as_source
 from lapformer.io.guards import decoding
 from lapformer.io.image import Geometry, Image, Mask
@@ -16,10 +16,10 @@ from lapformer.io.source import DEFAULTS, ReadOptions, Source, format_module
 from lapformer.io.stored import StoredMask
 
 
-def read_image(source: Source | Path | str, options: ReadOptions = DEFAULTS) -> Image:
-    """Read a file, or a folder that holds one DICOM series."""
+def read_image(source: object, options: ReadOptions = DEFAULTS) -> Image:
+    """Read a file, a folder that holds one DICOM series, or another library's image."""
     source = as_source(source, options)
-    if source.format == "dicom_seg":
+    if source.is_segmentation:
         raise LapformerError(f"{source} is a DICOM segmentation. Give the series it was drawn on.")
     with decoding(source):
         image: Image = format_module(source.format).read_image(source, options)
@@ -27,35 +27,59 @@ def read_image(source: Source | Path | str, options: ReadOptions = DEFAULTS) -> 
     return image
 
 
-def read_channels(sources: Sequence[Source], options: ReadOptions = DEFAULTS) -> Image:
-    """Read several files as the channels of one image, on the grid of the first."""
-    first = read_image(sources[0], options)
-    if len(sources) == 1:
-        return first
-    arrays, notes, modality = [first.array], first.notes, first.modality
-    for source in sources[1:]:
-        other = read_image(source, options)
-        names = (source, sources[0])
-        arrays.append(onto_grid(other.array, other.geometry, first.geometry, names, options))
-        notes += other.notes
-        modality = modality if other.modality == modality else None
+def read_channels(
+    sources: Sequence[Source], options: ReadOptions = DEFAULTS, grid_channel: int | None = None
+) -> Image:
+    """Read files as the channels of one image, on the grid of one: by default the finest."""
+    images = [read_image(source, options) for source in sources]
+    is_given = grid_channel is not None and grid_channel < len(images)
+    return stack_channels(images, sources, options, grid_channel if is_given else None)
+
+
+def stack_channels(
+    images: Sequence[Image], sources: Sequence[Source], options: ReadOptions, chosen: int | None
+) -> Image:
+    """One image on the grid of `images[chosen]`. Channels on other grids are resampled."""
+    if len(images) == 1:
+        return images[0]
+    chosen = finest(images) if chosen is None else chosen
+    grid = images[chosen].geometry
+    arrays, notes = [], [note for image in images for note in image.notes]
+    for image, source in zip(images, sources, strict=True):
+        try:
+            names = (source, sources[chosen])
+            arrays.append(onto_grid(image.array, image.geometry, grid, names, options))
+        except LapformerError:
+            if (resampled := resample(image.array, image.geometry, grid)) is None:
+                raise
+            arrays.append(resampled)
+            notes.append(f"{source} is resampled onto the grid of {sources[chosen].name}.")
     is_integer = np.result_type(*arrays).kind in "iu"
     array = np.concatenate(arrays, dtype=None if is_integer else np.float32)
-    return replace(first, array=array, modality=modality, notes=notes)
+    modalities = {image.modality for image in images}
+    modality = modalities.pop() if len(modalities) == 1 else None
+    return replace(images[chosen], array=array, modality=modality, notes=tuple(notes))
+
+
+def finest(images: Sequence[Image]) -> int:
+    """The first of those with the smallest voxels."""
+    volumes = [image.geometry.voxel_ml or 0.0 for image in images]
+    return next(k for k, volume in enumerate(volumes) if volume <= 1.01 * min(volumes))
 
 
 def read_mask(
-    source: Source | Path | str, options: ReadOptions = DEFAULTS, coding: MaskCoding | None = None
+    source: object, options: ReadOptions = DEFAULTS, grid: Geometry | None = None
 ) -> Mask:
-    """Read class ids. Without a data set's `coding`, the file alone says what its values mean."""
+    """Read class ids, as the file alone explains them. Contours are filled on `grid`."""
     source = as_source(source, options)
-    stored = read_stored_mask(source, options)
-    return (coding or decide_coding([examine(stored, source)])).decode(stored, source)
+    return decode_alone(read_stored_mask(source, options, grid), source)
 
 
-def read_stored_mask(source: Source, options: ReadOptions = DEFAULTS) -> StoredMask:
+def read_stored_mask(
+    source: Source, options: ReadOptions = DEFAULTS, grid: Geometry | None = None
+) -> StoredMask:
     with decoding(source):
-        stored: StoredMask = format_module(source.format).read_mask(source, options)
+        stored = formats.read_mask(source, options, grid)
     _check_affine(stored.geometry, source)
     if stored.array.ndim == len(stored.geometry.shape):
         return stored

@@ -1,62 +1,173 @@
-"""Recognising how a data set is laid out."""
+"""From a folder, a `dataset.json` or a manifest to the table of cases. No image is decoded."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from lapformer.data.dataset import Case, Dataset
-from lapformer.data.layouts.described import read_described
-from lapformer.data.layouts.folders import read_folders
+from lapformer.data.layouts.folders import Exclude, list_files, read_folders
+from lapformer.data.layouts.legends import with_legends
 from lapformer.data.layouts.manifest import is_manifest, read_manifest
-from lapformer.errors import LapformerError
-from lapformer.io import ReadOptions
-from lapformer.io.source import DEFAULTS
+from lapformer.data.layouts.nnunet import DESCRIPTION, read_described
+from lapformer.data.names import folded
+from lapformer.data.options import DataOptions
+from lapformer.data.patients import with_patients
+from lapformer.data.presets import preset_of
+from lapformer.errors import LapformerError, listing
+
+TABLE_SUFFIXES = (".json", ".csv", ".tsv", ".txt")
+_ADVICE = {
+    **dict.fromkeys((".zip", ".tar", ".tgz", ".gz", ".7z", ".rar"), "Unpack the archives first."),
+    ".xml": "Outlines in XML are not read: export them as COCO or as mask pictures.",
+    ".xlsx": "Save a table of paths as CSV.",
+}
 
 
-def find_dataset(path: Path | str, options: ReadOptions = DEFAULTS) -> Dataset:
-    """The cases in a folder, a `dataset.json` or a CSV manifest. No image is decoded."""
-    path = Path(path)
-    if not path.exists():
-        raise LapformerError(f"{path} does not exist.")
-    if path.is_file():
-        if path.suffix.lower() not in (".json", ".csv", ".tsv", ".txt"):
-            raise LapformerError(f"{path} is not a data set. Give a folder or a CSV manifest.")
-        is_json = path.suffix.lower() == ".json"
-        dataset = read_described(path, options) if is_json else read_manifest(path, options)
-    elif (path / "dataset.json").is_file():
-        dataset = read_described(path / "dataset.json", options)
-    else:
-        manifests = [file for file in sorted(path.glob("[!.]*.[cC][sS][vV]")) if is_manifest(file)]
-        if len(manifests) == 1:
-            dataset = read_manifest(manifests[0], options)
-        else:
-            dataset = read_folders(path, options)
+def find_dataset(path: Path | str, options: DataOptions | None = None) -> Dataset:
+    """The table of a labelled data set. It is refused if it has no case, or several readings."""
+    dataset = read_table(Path(path), options or DataOptions())
+    if dataset.ambiguities:
+        raise LapformerError(f"In {dataset.root}, {dataset.ambiguities[0]}")
     if not dataset.cases:
-        raise LapformerError(dataset.errors[0] if dataset.errors else _why_empty(dataset))
-    return replace(dataset, cases=_with_distinct_names(dataset.cases))
+        faults = (*dataset.broken, *dataset.errors)
+        raise LapformerError(faults[0] if faults else _why_empty(dataset))
+    return dataset
 
 
-def _why_empty(dataset: Dataset) -> str:
-    found = "no images"
-    if dataset.unpaired:
-        examples = ", ".join(dict.fromkeys(dataset.unpaired[i].location.name for i in (0, -1)))
-        found = f"no image with a mask to match, among {len(dataset.unpaired)} ({examples})"
-    return (
-        f"{dataset.root} holds {found}. Put them in images/ and masks/ under the same names, "
-        "or list them in a CSV file with the columns image and mask."
+def read_table(path: Path, options: DataOptions, exclude: Exclude = None) -> Dataset:
+    """The table, whatever its faults. It may hold unlabelled cases alone."""
+    dataset = _read_layout(path, options, exclude)
+    if (preset := preset_of(options)) and dataset.cases:
+        dataset = preset.arrange(dataset)
+    return finished(dataset, options)
+
+
+def finished(dataset: Dataset, options: DataOptions) -> Dataset:
+    """Add what every layout needs: whole channels, a split for all, patients, names, legends."""
+    dataset = _with_one_kind_of_split(_with_channels(dataset, options), options)
+    given_from = "the patient column" if dataset.layout == "CSV manifest" else "the {patient} field"
+    cases, patients_from = with_patients(dataset.cases, given_from)
+    named = _with_distinct_names([*cases, *dataset.unlabelled])
+    return with_legends(
+        replace(
+            dataset,
+            cases=tuple(case for case in named if case.masks),
+            unlabelled=tuple(case for case in named if not case.masks),
+            patients_from=patients_from,
+        )
     )
 
 
-def _with_distinct_names(cases: tuple[Case, ...]) -> tuple[Case, ...]:
-    """Splits and sites often number their cases from 1 again, and those are other patients."""
-    counts = Counter(case.name for case in cases)
+def _read_layout(path: Path, options: DataOptions, exclude: Exclude) -> Dataset:
+    if not path.exists():
+        raise LapformerError(f"{path} does not exist.")
+    has_patterns = options.images or options.masks
+    if path.is_file():
+        if path.suffix.lower() not in TABLE_SUFFIXES:
+            raise LapformerError(f"{path} is not a data set. Give a folder or a CSV manifest.")
+        if path.suffix.lower() == ".json":
+            return read_described(path, options, exclude)
+        if has_patterns:
+            raise LapformerError(f"{path} lists its own files. Leave out --images and --masks.")
+        return read_manifest(path, options.reading)
+    if (path / DESCRIPTION).is_file():
+        return read_described(path / DESCRIPTION, options, exclude)
+    tables = [] if has_patterns else sorted(path.glob("[!.]*.[cC][sS][vV]"))
+    manifests = [file for file in tables if is_manifest(file)]
+    if len(manifests) == 1:
+        return replace(dataset := read_manifest(manifests[0], options.reading), notes=(
+            f"The cases are those that {manifests[0].name} lists.", *dataset.notes
+        ))  # fmt: skip
+    dataset = read_folders(list_files(path, options, exclude), options)
+    if manifests:
+        doubt = (
+            f"Several tables list files ({listing(file.name for file in manifests)}), and none is "
+            "used. If they hold the split, join them into one with a split column."
+        )
+        return replace(dataset, doubts=(*dataset.doubts, doubt))
+    return dataset
+
+
+def _why_empty(dataset: Dataset) -> str:
+    seen = [
+        f"{len(names)} {kind} ({', '.join(dict.fromkeys((names[0], names[-1])))})"
+        for kind, names in {
+            "image(s)": [case.images[0].location.name for case in dataset.unlabelled],
+            "mask(s)": [source.location.name for source in dataset.unpaired],
+        }.items()
+        if names
+    ]
+    text = f"{dataset.root} holds no image with a mask to match. "
+    text += f"There are {' and '.join(seen)}. " if seen else "There is no image at all. "
+    if dataset.passed_over:
+        kinds = (f"{count} {suffix}" for suffix, count in dataset.passed_over.items())
+        advice = dict.fromkeys(_ADVICE[each] for each in dataset.passed_over if each in _ADVICE)
+        text += " ".join([f"Files of other kinds were passed over: {listing(kinds)}.", *advice, ""])
+    text += "".join(f"{note} " for note in dataset.notes[:2])
+    text += (
+        'Say where they are, as in --images "{case}/ct.nii.gz" --masks "{case}/seg.nii.gz"; or put '
+        "them in images/ and masks/ under the same names; or list them in a CSV file with the "
+        "columns image and mask."
+    )
+    return "\n".join([text, *dataset.doubts])
+
+
+def _with_channels(dataset: Dataset, options: DataOptions) -> Dataset:
+    """Every labelled case must have every channel."""
+    named = {channel for case in dataset.cases for channel in case.channels}
+    channels = dataset.channel_names or tuple(sorted(named))
+    lacking = {
+        case: missing
+        for case in dataset.cases
+        if case.channels and (missing := [name for name in channels if name not in case.channels])
+    }
+    dataset = replace(dataset, channel_names=channels)
+    if not lacking:
+        return dataset
+    examples = listing(f"{case.name} ({', '.join(missing)})" for case, missing in lacking.items())
+    whole = tuple(case for case in dataset.cases if case not in lacking)
+    if options.skip_incomplete:
+        note = f"Left out, as they lack a channel ({len(lacking)}): {examples}."
+        return replace(dataset, cases=whole, notes=(*dataset.notes, note))
+    error = (
+        f"{len(lacking)} case(s) lack a channel: {examples}. Leave them out with "
+        "--skip-incomplete, or name only the channels that all have with --images."
+    )
+    return replace(dataset, errors=(*dataset.errors, error))
+
+
+def _with_one_kind_of_split(dataset: Dataset, options: DataOptions) -> Dataset:
+    """A folder called `holdout` beside `train` must not be trained on by accident."""
+    without = [case for case in dataset.cases if case.split is None]
+    if len(without) in (0, len(dataset.cases)):
+        return dataset
+    if options.other_split == "skip":
+        return replace(dataset, cases=tuple(case for case in dataset.cases if case.split))
+    if split := options.other_split:
+        cases = tuple(replace(case, split=case.split or split) for case in dataset.cases)
+        return replace(dataset, cases=cases)
+    examples = listing((case.images[0] for case in without if case.images), 2)
+    error = (
+        f"{len(without)} case(s) have no split, and the others have one: {examples}. Say what "
+        "they are with --other-split train, val, test or skip."
+    )
+    return replace(dataset, errors=(*dataset.errors, error))
+
+
+def _with_distinct_names(cases: Sequence[Case]) -> list[Case]:
+    """Splits and sites often number their cases from 1 again."""
+
+    def first_file(case: Case) -> Path:
+        return (case.images or (case.masks[0].source,))[0].location
+
+    counts = Counter(folded(case.name) for case in cases)
     named: dict[str, Case] = {}
-    for case in sorted(cases, key=lambda case: (case.name, case.images[0].paths)):
+    for case in sorted(cases, key=lambda case: (case.name, not case.masks)):
         name = case.name
-        if counts[name] > 1:
-            name = f"{case.split or case.images[0].location.parent.name}_{name}"
-        while name in named:
+        if counts[folded(name)] > 1:
+            name = f"{case.split or first_file(case).absolute().parent.name}_{name}"
+        while folded(name) in named:
             name += "_"
-        patient = case.patient if case.patient not in ("", case.name) else name
-        named[name] = replace(case, name=name, patient=patient)
-    return tuple(named[name] for name in sorted(named))
+        named[folded(name)] = case if name == case.name else replace(case, name=name)
+    return sorted(named.values(), key=lambda case: case.name)

@@ -1,128 +1,315 @@
-"""Data sets that only the names of their folders and files describe."""
+"""Data sets that patterns describe, or only the names of their folders and files."""
 
-import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
-from lapformer.data.dataset import Case, Dataset, SplitName
-from lapformer.data.pairing import (
-    IMAGE_WORDS,
-    MASK_WORDS,
-    group_channels,
-    numbered_channels,
-    pair,
-    patient_of,
-    split_named,
-    words,
+from lapformer.data.dataset import Case, Dataset
+from lapformer.data.layouts.annotations import per_picture, read_annotations
+from lapformer.data.layouts.by_names import match_by_names
+from lapformer.data.layouts.describing import options_text, patterns_of
+from lapformer.data.layouts.entries import Entry, Match, entries_of
+from lapformer.data.layouts.patterns import Pattern, match_by_fields, select, with_fields
+from lapformer.data.layouts.readings import (
+    Remarks,
+    masks_in_disguise,
+    settle_given,
+    settle_guessed,
+    without_byproducts,
 )
-from lapformer.io import ReadOptions, Source, find_sources
-from lapformer.io.source import split_suffix
+from lapformer.data.names import identity, is_generic, says_mask, shared_name, split_named
+from lapformer.data.options import DataOptions
+from lapformer.errors import LapformerError, listing
+from lapformer.io import Found, find_sources
 
-_PATIENT_FOLDERS_FROM = 5  # fewer folders than this are more likely sites or diagnoses
+Exclude = Callable[[Path], bool] | None
+
+_OUR_RESULTS = ("volumes.csv", "predictions.jsonl", "scores.json", "plan.json", "contact_sheet.png")
+_OUR_FOLDERS = ("probabilities", "uncertainty", "report_files")
 
 
 @dataclass(frozen=True)
-class _Place:
-    """What the folders above a file say. `context` are those, such as a patient's, that say
-    neither which split it is in nor whether it is a mask."""
+class Listing:
+    """All that lies in some folders."""
 
-    split: SplitName | None = None
-    holds_masks: bool | None = None
-    context: tuple[str, ...] = ()
+    root: Path
+    entries: list[Entry]
+    found: Found
 
 
-def read_folders(root: Path, options: ReadOptions) -> Dataset:
-    """Paired folders, mixed folders and TransUNet's files, with or without split folders."""
-    found = find_sources([root], options, segmentations=True)
-    parents = {source.location.parent for source in found.sources if source.location != root}
-    places = {parent: _place(parent.relative_to(root).parts) for parent in parents}
-    is_paired = any(place.holds_masks for place in places.values())
-    contexts = [set(place.context) for place in places.values()]
-    everywhere = set.intersection(*contexts) if contexts else set()
+def list_files(root: Path, options: DataOptions, exclude: Exclude = None) -> Listing:
+    """What lies where the patterns point, or else under `root`, without our own results."""
+    images, masks = _patterns(root, options)
+    folders = {images.folder if images else root, masks.folder if masks else root}
 
-    cases: list[Case] = []
-    images: dict[SplitName | None, list[Source]] = defaultdict(list)
-    masks: dict[SplitName | None, list[Source]] = defaultdict(list)
-    for source in found.sources:
-        place, name = places.get(source.location.parent, _Place()), _own_name(source)
-        says_mask = source.format == "dicom_seg" or not MASK_WORDS.isdisjoint(words(name))
-        context = (part for part in place.context if part not in everywhere and part not in name)
-        source = replace(source, name="_".join([*context, name]))
-        if source.format == "arrays" and not is_paired:
-            cases.append(Case(source.name, (source,), source, place.split, patient_of(source.name)))
-        else:
-            is_mask = (
-                place.holds_masks if is_paired and place.holds_masks is not None else says_mask
-            )
-            (masks if is_mask else images)[place.split].append(source)
-    layout = "paired folders" if is_paired else "TransUNet" if cases else "mixed folder"
+    def is_excluded(path: Path) -> bool:
+        if exclude and exclude(path):
+            return True
+        is_meant = path in folders or says_mask(path.name) or (images and masks)
+        return not path.suffix and (is_our_folder(path) or (not is_meant and holds_results(path)))
 
-    unpaired: list[Source] = []
-    for split, sources in images.items():
-        # One folder of masks may serve every split.
-        shelf = split if split in masks or None in images else None
-        matched, lone_images, masks[shelf] = match_cases(sources, masks[shelf], split)
-        cases += matched
-        unpaired += lone_images
-    unpaired += [mask for lone_masks in masks.values() for mask in lone_masks]
-    if len({place.context for place in places.values()}) >= _PATIENT_FOLDERS_FROM:
-        for index, case in enumerate(cases):
-            if folders := places.get(case.images[0].location.parent, _Place()).context:
-                cases[index] = replace(case, patient=patient_of("/".join(folders)))
+    return listing_of(root, sorted(f for f in folders if f.is_dir()), options, is_excluded)
+
+
+def listing_of(
+    root: Path, paths: Sequence[Path], options: DataOptions, exclude: Exclude
+) -> Listing:
+    found = find_sources(paths, options.reading, segmentations=True, exclude=exclude)
+    broken = list(found.errors)
+    annotations = read_annotations(found.other_files, broken)
+    entries = []
+    for entry in entries_of([*found.sources, *annotations], root):
+        is_annotation = entry.source.format in ("coco", "labelme")
+        entries += per_picture(entry, annotations[entry.source]) if is_annotation else [entry]
+    read = {source.location for source in annotations}
+    others = tuple(file for file in found.other_files if file not in read)
+    return Listing(root, entries, replace(found, errors=tuple(broken), other_files=others))
+
+
+def holds_results(folder: Path) -> bool:
+    return any((folder / name).exists() for name in _OUR_RESULTS)
+
+
+def is_our_folder(folder: Path) -> bool:
+    """One that `predict` writes beside its masks."""
+    return folder.name in _OUR_FOLDERS and holds_results(folder.parent)
+
+
+def read_folders(files: Listing, options: DataOptions) -> Dataset:
+    """Take each side from its pattern if it has one, and else from what the names say."""
+    remarks = Remarks()
+    image_pattern, mask_pattern = _patterns(files.root, options)
+    if image_pattern or mask_pattern:
+        matches, lone, images = _given(files, image_pattern, mask_pattern, remarks)
+        layout = "as given"
+    else:
+        matches, lone, images = _guessed(files.entries, remarks)
+        layout = "found by names"
+    labelled = [match for match in matches if match.masks]
+
+    @cache
+    def patterns() -> str:
+        if options.images and options.masks:
+            return options_text((options.images, options.masks))
+        derived = patterns_of(labelled) if labelled else ("", "")
+        both = (options.images or derived[0], options.masks or derived[1])
+        return options_text(both) if labelled and _reproduces(files, both, labelled) else ""
+
+    return table_of(files, layout, matches, lone, images, remarks, patterns)
+
+
+def table_of(
+    files: Listing,
+    layout: str,
+    matches: Sequence[Match],
+    lone_masks: Sequence[Entry],
+    images: Sequence[Entry],
+    remarks: Remarks,
+    patterns: Callable[[], str] = str,
+) -> Dataset:
+    """The matches as cases. Those of `images` that are in none are unlabelled."""
+    matched = {image.source for match in matches for image in match.images}
+    matches = [*matches, *(Match([image]) for image in images if image.source not in matched)]
+    cases = _cases(matches)
+    kinds = Counter(file.suffix.lower() or "no suffix" for file in files.found.other_files)
+    lone = [replace(m.source, name=m.wanted) if m.wanted else m.source for m in lone_masks]
     return Dataset(
-        root,
+        files.root,
         layout,
-        tuple(cases),
-        unpaired=tuple(unpaired),
-        skipped=found.skipped,
-        errors=found.errors,
+        tuple(case for case in cases if case.masks),
+        tuple(case for case in cases if not case.masks),
+        patterns,
+        unpaired=tuple(lone),
+        passed_over=dict(kinds.most_common()),
+        notes=(*files.found.skipped, *remarks.notes),
+        doubts=tuple(remarks.doubts),
+        ambiguities=tuple(remarks.ambiguities),
+        broken=files.found.errors,
     )
 
 
-def match_cases(
-    images: Sequence[Source],
-    masks: Sequence[Source],
-    split: SplitName | None,
-    channels: int | None = None,
-) -> tuple[list[Case], list[Source], list[Source]]:
-    """(cases, lone images, lone masks). Without `channels`, the count that pairs most files."""
-    if channels is None:
-        counts = dict.fromkeys([1, numbered_channels(images)])
-        tries = [match_cases(images, masks, split, count) for count in counts]
-        return min(tries, key=lambda result: len(result[1]) + len(result[2]))
-    groups = {
-        replace(group[0], name=name): group for name, group in group_channels(images, channels)
-    }
-    pairs, lone_images, lone_masks = pair(list(groups), masks)
+def _patterns(root: Path, options: DataOptions) -> tuple[Pattern | None, Pattern | None]:
+    return (
+        Pattern(options.images, "images", root) if options.images else None,
+        Pattern(options.masks, "masks", root) if options.masks else None,
+    )
+
+
+def _roles(entries: Sequence[Entry]) -> tuple[list[Entry], list[Entry]]:
+    """(images, masks). Where there are folders of masks, the folders decide."""
+    is_paired = any(entry.place.holds_masks and not entry.is_drawn for entry in entries)
+    images, masks = [], []
+    for entry in entries:
+        is_mask = entry.place.holds_masks if is_paired else None
+        if is_mask is None:
+            is_mask = says_mask(entry.stem)
+        (masks if is_mask or entry.is_drawn else images).append(entry)
+    return images, masks
+
+
+def _guessed(
+    entries: Sequence[Entry], remarks: Remarks
+) -> tuple[list[Match], list[Entry], list[Entry]]:
+    """(matches, masks without an image, images)."""
+    images, masks = _roles(without_byproducts(entries, remarks))
+    whole = []
+    if not any(mask.source.format == "arrays" for mask in masks):
+        # NPZ and HDF5 files hold the label beside the image.
+        whole = [Match([each], [each]) for each in images if each.source.format == "arrays"]
+    matches, lone = match_by_names(images, masks)
+    matches = settle_guessed(matches, remarks)
+    if not matches:
+        matches = whole
+    if not matches:
+        masks_in_disguise(images, remarks)
+    return matches, lone, images
+
+
+def _given(
+    files: Listing, image_pattern: Pattern | None, mask_pattern: Pattern | None, remarks: Remarks
+) -> tuple[list[Match], list[Entry], list[Entry]]:
+    """(matches, masks without an image, images)."""
+    entries = files.entries
+    if mask_pattern:
+        masks = _selected(files, entries, mask_pattern, "masks")
+        if any(mask.source.is_segmentation for mask in masks):  # `*.dcm` matches the scan too
+            masks = {mask: read for mask, read in masks.items() if mask.source.format != "dicom"}
+        entries = [e for e in entries if e not in masks or e.source.format == "arrays"]
+    if image_pattern:
+        images = _selected(files, [e for e in entries if not e.is_drawn], image_pattern, "images")
+    else:
+        images = {image: [{}] for image in _roles(without_byproducts(entries, remarks))[0]}
+    if not mask_pattern:
+        others = without_byproducts(entries, remarks)
+        guessed = [mask for mask in _roles(others)[1] if mask not in images or mask.is_drawn]
+        guessed = guessed or [mask for mask in _roles(list(images))[1] if says_mask(mask.stem)]
+        guessed = guessed if len(guessed) < len(images) or guessed[0] not in images else []
+        masks = {mask: [{}] for mask in guessed}
+        images = {image: read for image, read in images.items() if image not in masks}
+        masks = masks or {each: images[each] for each in images if each.source.format == "arrays"}
+    elif any(mask not in images for mask in masks) or any(each not in masks for each in images):
+        images = {image: read for image, read in images.items() if image not in masks}
+
+    if image_pattern and mask_pattern and image_pattern.fields & mask_pattern.fields - {"split"}:
+        matches, lone = match_by_fields(images, masks, (image_pattern, mask_pattern))
+        return settle_given(matches, remarks), lone, []
+    listed = [with_fields(image, readings[0]) for image, readings in images.items()]
+    drawn = [with_fields(mask, readings[0]) for mask, readings in masks.items()]
+    matches, lone = match_by_names(listed, drawn)
+    if image_pattern and image_pattern.fields & {"case", "patient"}:
+        matches = _with_channels(matches, listed)
+    matches = settle_guessed(matches, remarks, bool(image_pattern), bool(mask_pattern))
+    return matches, lone, listed
+
+
+def _with_channels(matches: Sequence[Match], images: Sequence[Entry]) -> list[Match]:
+    """The images' own fields say which of them belong together, labelled or not."""
+
+    def case_of(image: Entry) -> tuple[object, ...]:
+        alone = None if image.tag else image
+        return image.split, image.fields.get("patient"), image.fields.get("case"), alone
+
+    cases: dict[tuple[object, ...], Match] = {}
+    for image in images:
+        cases.setdefault(case_of(image), Match([])).images.append(image)
+    for match in matches:
+        cases[case_of(match.images[0])].masks += match.masks
+        if not match.images[0].tag:
+            cases[case_of(match.images[0])].images = match.images
+    return list(cases.values())
+
+
+def _selected(
+    files: Listing, entries: Sequence[Entry], pattern: Pattern, role: str
+) -> dict[Entry, list]:  # type: ignore[type-arg]
+    if chosen := select(entries, pattern):
+        return chosen
+    there = {entry.folders[-1:]: entry.path for entry in files.entries}
+    seen = f"There are files such as {listing(there.values(), 3)}."
+    if not there:
+        folders = sorted(path.name for path in files.root.glob("[!.]*"))
+        seen = next(iter(files.found.errors), f"It holds {listing(folders) or 'nothing'}.")
+    raise LapformerError(f'--{role} "{pattern.text}" matches nothing in {files.root}. {seen}')
+
+
+def _reproduces(files: Listing, patterns: tuple[str, str], matches: Sequence[Match]) -> bool:
+    """Whether these patterns give the very same cases."""
+
+    def table(matches: Sequence[Match]) -> set[object]:
+        return {
+            (
+                frozenset((image.path, image.stem, image.split) for image in match.images),
+                frozenset((mask.path, mask.tag) for mask in match.masks),
+            )
+            for match in matches
+            if match.masks
+        }
+
+    remarks = Remarks()
+    try:
+        images, masks = _patterns(files.root, DataOptions(images=patterns[0], masks=patterns[1]))
+        again = _given(files, images, masks, remarks)[0]
+    except LapformerError:
+        return False
+    return not remarks.ambiguities and table(again) == table(matches)
+
+
+def _cases(matches: Sequence[Match]) -> list[Case]:
+    firsts = [(match.images or match.masks)[0] for match in matches]
+    contexts = {first.place.context for first in firsts}
+    everywhere = set.intersection(*map(set, contexts)) if len(matches) > 1 else set()
+    sharing = Counter((first.split, first.place.context) for first in firsts)
+    fielded = Counter((first.split, _field_name(first)) for first in firsts)
     cases = []
-    for first, mask in pairs:
-        name = mask.name if first.name == f"{mask.name}_0000" else first.name
-        cases.append(Case(name, groups[first], mask, split, patient_of(name)))
-    return cases, [source for first in lone_images for source in groups[first]], lone_masks
+    for match, first in zip(matches, firsts, strict=True):
+        images = sorted(match.images, key=lambda image: image.tag)
+        context = [folder for folder in first.place.context if folder not in everywhere]
+        name = _field_name(first)
+        if not name or fielded[first.split, name] > 1:
+            name = _name(match, context, is_alone=sharing[first.split, first.place.context] == 1)
+        said_by_mask = next((mask.split for mask in match.masks if mask.split), None)
+        cases.append(
+            Case(
+                name,
+                tuple(replace(image.source, name=image.name(context)) for image in images),
+                tuple(mask.as_mask() for mask in sorted(match.masks, key=lambda m: m.path)),
+                first.split or said_by_mask,
+                first.fields.get("patient", ""),
+                tuple(image.tag for image in images if image.tag),
+            )
+        )
+    return _with_splits_in_names(cases)
 
 
-def _own_name(source: Source) -> str:
-    """The name without the folders that the search put in front to tell namesakes apart."""
-    stem = split_suffix(source.location)[0]
-    series = re.search(r"_series[\d_]*$", source.name) if source.format == "dicom" else None
-    return (stem or source.name) + (series[0] if series and not stem.endswith(series[0]) else "")
+def _field_name(entry: Entry) -> str:
+    patient, case = entry.fields.get("patient", ""), entry.fields.get("case", "")
+    return case if patient in case else "_".join(filter(None, (patient, case)))
 
 
-def _place(folders: Sequence[str]) -> _Place:
-    """The innermost folder that says something decides."""
-    place = _Place()
-    for folder in folders:
-        terms = words(folder)
-        says_masks = not MASK_WORDS.isdisjoint(terms)
-        says_role = says_masks or not IMAGE_WORDS.isdisjoint(terms)
-        split = split_named(folder)
-        # `img0001` and `test_12` are cases; `train2017` and `test_vol_h5` are not.
-        is_case = re.search(r"\d$", folder) and not re.search(r"(h5|[a-z]20\d\d)$", folder)
-        if is_case or not (says_role or split):
-            place = replace(place, context=(*place.context, folder))
-        else:
-            holds_masks = says_masks if says_role else place.holds_masks
-            place = replace(place, split=split or place.split, holds_masks=holds_masks)
-    return place
+def _name(match: Match, context: Sequence[str], is_alone: bool) -> str:
+    """`s0001/ct.nii.gz` is case `s0001`, and `a_t1` with `a_t2` is case `a`."""
+    first = (match.images or match.masks)[0]
+    if not match.images and first.tag == first.stem and not context:  # one folder of classes
+        return next(name for name in reversed(first.folders) if identity(name))
+    context = [folder for folder in context if folder != first.tag]
+    name = first.name(context)
+    if context and is_alone and (is_generic(first.stem) or first.stem == first.tag):
+        return replace(first, stem=context[-1]).name(context[:-1])
+    if first.tag and first.tag in name:
+        head, _, tail = name.rpartition(first.tag)
+        return "_".join(filter(None, (head.rstrip("-_ ."), tail.lstrip("-_ .")))) or name
+    if match.masks and name == f"{match.masks[0].name(context)}_0000":
+        return name.removesuffix("_0000")
+    if len(match.images) > 1:
+        return shared_name(image.name(context) for image in match.images) or name
+    return name
+
+
+def _with_splits_in_names(cases: list[Case]) -> list[Case]:
+    """`train_1.bmp` beside `testA_1.bmp`, in one folder."""
+    if any(case.split for case in cases) or not all(split_named(case.name) for case in cases):
+        return cases
+    named = [replace(case, split=split_named(case.name)) for case in cases]
+    return named if len({case.split for case in named}) > 1 else cases

@@ -1,0 +1,243 @@
+"""Finding each mask's images from the names alone."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cache
+
+from lapformer.data.layouts.entries import Entry, Match
+from lapformer.data.names import (
+    folded,
+    identity,
+    is_modality,
+    says_mask,
+    skeleton,
+    split_named,
+    tokens,
+    unpadded_identity,
+)
+from lapformer.io import drawn_on
+
+MOST_CHANNELS = 16
+NUMBERED_CHANNEL = re.compile(r"(.+)_(00\d\d)")
+
+Key = tuple[str, ...]
+
+
+def match_by_names(
+    images: Sequence[Entry], masks: Sequence[Entry]
+) -> tuple[list[Match], list[Entry]]:
+    """(the images that have masks, the masks that have no image).
+
+    A match may hold several images and several masks. What those are is for the caller to decide.
+    """
+    index = _Index(images, masks)
+    matches: dict[Entry, Match] = {}
+    lone = list(masks)
+    for owners_of in (index.referred_to, index.same_name, index.similar_name):
+        waiting, lone = lone, []
+        taken = {image for match in matches.values() for image in match.images}
+        for mask in waiting:
+            owners = owners_of(mask)
+            owners = [image for image in owners if image not in taken] or owners
+            if owners:
+                matches.setdefault(owners[0], Match(owners)).masks.append(mask)
+            else:
+                lone.append(mask)
+    _add_companions(list(matches.values()), images, index)
+    return list(matches.values()), lone
+
+
+def own_tokens(entry: Entry, other: Entry) -> list[str]:
+    """What an image's path says and its mask's does not, or the reverse: a channel or a class."""
+    theirs = {folded(token) for token in tokens("/".join([*other.folders, other.stem]))}
+    ours = tokens("/".join([*entry.place.context, entry.stem]))
+    same_case = {unpadded_identity(token) for token in theirs}
+    return [
+        token
+        for token in dict.fromkeys(ours)
+        if folded(token) not in theirs
+        and identity(token)
+        and not split_named(token)
+        and (token.isdigit() or unpadded_identity(token) not in same_case)
+    ]
+
+
+class _Index:
+    """The images under each way of reading their names, worked out when first needed."""
+
+    def __init__(self, images: Sequence[Entry], masks: Sequence[Entry]) -> None:
+        self.images, self.masks = images, masks
+        self.series = {entry.source: entry for entry in images if entry.source.format == "dicom"}
+        self.key = cache(self._key)
+        self.by = cache(self._by)
+        self.shared_terms = cache(self._shared_terms)
+        self._mask_set = set(masks)
+
+    def referred_to(self, mask: Entry) -> list[Entry]:
+        """What a DICOM segmentation or an annotation file says itself."""
+        if mask.source.is_segmentation and self.series:
+            found = [self.series[each] for each in drawn_on(mask.source, list(self.series))]
+            return _nearest(found, mask.folders)
+        if not mask.wanted:
+            return []
+        *folders, name = folded(mask.wanted).replace("\\", "/").split("/")
+        found = self.by(_file_name).get(name) or self.by(_stem).get(name.rpartition(".")[0], [])
+
+        def folders_in_common(image: Entry) -> int:
+            return len(set(folders) & set(map(folded, image.folders)))
+
+        best = max(map(folders_in_common, found), default=0)
+        return _nearest([each for each in found if folders_in_common(each) == best], mask.folders)
+
+    def same_name(self, mask: Entry) -> list[Entry]:
+        for key in (_full_name, _identity, self.key):
+            if found := self._fitting(mask, self.by(key).get(key(mask), [])):
+                return found
+        return []
+
+    def similar_name(self, mask: Entry) -> list[Entry]:
+        return next(filter(None, (self._fitting(mask, each) for each in self._similar(mask))), [])
+
+    def _similar(self, mask: Entry) -> Iterator[list[Entry]]:
+        key = self.key(mask)
+        yield self.by(self.without_modalities).get(self.without_modalities(mask), [])
+        # The mask's name goes on: `a_mask_1`, `21_manual1`, `a/segmentations/liver`.
+        for length in range(len(key) - 1, 0, -1):
+            is_own_number = all(word.isdigit() for word in key[length:])
+            if not is_own_number or _is_numbered_mask(mask):
+                yield self.by(self.key).get(key[:length], [])
+        # The images' names go on: `a_t1`, `a_0000`.
+        yield self.extending(key, any_number=not identity(mask.stem))
+        # They share only their folder: `p1/t2.nii` and `p1/tumour_mask.nii`.
+        neighbours = self.by(self.context).get(self.context(mask), [])
+        if len(neighbours) <= MOST_CHANNELS:
+            is_generic = not identity(mask.stem) and len(neighbours) == 1
+            are_generic = not any(self.without_modalities(image) for image in neighbours)
+            is_counted = any(_differ_in_number(image, mask) for image in neighbours)
+            if (self.context(mask) or is_generic or are_generic) and not is_counted:
+                yield neighbours
+
+    def extending(self, key: Key, any_number: bool = False) -> list[Entry]:
+        """Images whose names go on from `key`. A further number is usually another case's."""
+        found = self.prefixes().get(key, []) if key else []
+        if len(found) > MOST_CHANNELS:
+            return []
+        return [
+            image
+            for image in found
+            if any_number
+            or NUMBERED_CHANNEL.fullmatch(image.stem)
+            or not self.key(image)[len(key)].isdigit()
+        ]
+
+    def prefixes(self) -> dict[Key, list[Entry]]:
+        if not hasattr(self, "_prefixes"):
+            self._prefixes: dict[Key, list[Entry]] = defaultdict(list)
+            for image in self.images:
+                for length in range(1, len(key := self.key(image))):
+                    self._prefixes[key[:length]].append(image)
+        return self._prefixes
+
+    def context(self, entry: Entry) -> tuple[str, ...]:
+        """The folders that mean something on the other side too; not `labels/final` or `t1/`."""
+        is_mask = entry in self._mask_set
+        return tuple(
+            folder
+            for folder in entry.place.context
+            if unpadded_identity(folder) in self.shared_terms(not is_mask)
+            or (not is_mask and folder[-1].isdigit() and not is_modality(folder))
+        )
+
+    def without_modalities(self, entry: Entry) -> Key:
+        rest = (
+            token for token in tokens(entry.name(self.context(entry))) if not is_modality(token)
+        )
+        return _without_split(unpadded_identity("_".join(rest)), entry)
+
+    def _key(self, entry: Entry) -> Key:
+        return _without_split(unpadded_identity(entry.name(self.context(entry))), entry)
+
+    def _shared_terms(self, of_masks: bool) -> set[Key]:
+        entries = self.masks if of_masks else self.images
+        names = {name for entry in entries for name in (*entry.place.context, entry.stem)}
+        return set(map(unpadded_identity, names))
+
+    def _by(self, key: Callable[[Entry], Hashable]) -> dict[Hashable, list[Entry]]:
+        found = defaultdict(list)
+        for image in self.images:
+            found[key(image)].append(image)
+        return found
+
+    def _fitting(self, mask: Entry, images: list[Entry]) -> list[Entry]:
+        """Those of the mask's split. One folder of masks may also serve every split."""
+        if len(images) > MOST_CHANNELS or (mask.wanted and mask.source.format == "coco"):
+            return []
+        if mask.source.is_segmentation:  # it has already said that it belongs to no series here
+            images = [image for image in images if image.source.format != "dicom"]
+        same = [image for image in images if image.split == mask.split]
+        return same or [image for image in images if None in (image.split, mask.split)]
+
+
+def _add_companions(matches: list[Match], images: Sequence[Entry], index: _Index) -> None:
+    """Add the images that go with a matched one in most cases: a channel, or a mask in disguise."""
+    taken = {image for match in matches for image in match.images}
+    if len(taken) == len(images):
+        return
+    companions = []
+    for match in matches:
+        first, mask = match.images[0], match.masks[0]
+        if not (mask.source.is_segmentation or mask.wanted):
+            key = index.key(first)
+            for image in (*index.by(index.key).get(key, []), *index.extending(key)):
+                if image not in taken and image.split == first.split:
+                    companions.append((match, image, tuple(own_tokens(image, mask))))
+    counts = Counter(tag for _, _, tag in companions)
+    for match, image, tag in companions:
+        if 2 * counts[tag] >= len(matches) and "unlabel" not in folded(image.path):
+            match.images.append(image)
+
+
+def _nearest(images: list[Entry], folders: Sequence[str]) -> list[Entry]:
+    """Those that share the most folders with a file."""
+
+    def nearness(image: Entry) -> int:
+        return sum(ours == theirs for ours, theirs in zip(image.folders, folders, strict=False))
+
+    best = max(map(nearness, images), default=0)
+    return [image for image in images if nearness(image) == best]
+
+
+def _is_numbered_mask(mask: Entry) -> bool:
+    """The number counts masks, and not slices: `a_mask_1`, or `a/masks/1`."""
+    head = re.sub(r"\d+\D*$", "", mask.stem)
+    follows_mask_word = bool(identity(head)) and says_mask("".join(tokens(head)[-1:]))
+    return follows_mask_word or (bool(mask.place.context) and not identity(head))
+
+
+def _differ_in_number(image: Entry, mask: Entry) -> bool:
+    ours, theirs = (" ".join(unpadded_identity(entry.stem)) for entry in (image, mask))
+    return ours != theirs and skeleton(ours) == skeleton(theirs)
+
+
+def _without_split(key: Key, entry: Entry) -> Key:
+    """`training/21_training.tif` is just case 21."""
+    if entry.split is None:
+        return key
+    return tuple(word for word in key if word.isdigit() or split_named(word) != entry.split)
+
+
+def _full_name(entry: Entry) -> str:
+    return folded(entry.name())
+
+
+def _identity(entry: Entry) -> Key:
+    return identity(entry.name())
+
+
+def _file_name(entry: Entry) -> str:
+    return folded(entry.stem + entry.suffix)
+
+
+def _stem(entry: Entry) -> str:
+    return folded(entry.stem)

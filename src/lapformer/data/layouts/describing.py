@@ -1,0 +1,117 @@
+"""Writing down, as patterns, a layout that was found by its names."""
+
+import re
+from collections.abc import Sequence
+
+from lapformer.data.layouts.entries import Entry, Match
+from lapformer.data.names import common_start, identity, is_modality, skeleton, split_named
+
+_SAMPLE = 100
+_BOUNDARY = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
+_FIELD = re.compile(r"(\{\w+\})")
+
+
+def options_text(patterns: tuple[str, str]) -> str:
+    """Ready to paste into a shell."""
+    return '--images "{}" --masks "{}"'.format(*patterns)
+
+
+def patterns_of(matches: Sequence[Match]) -> tuple[str, str]:
+    """The narrowest patterns for the images and the masks. They may well take in other files."""
+    unusual = {_shape(match): match for match in matches}
+    sample = [*matches[:: max(1, len(matches) // _SAMPLE)], *list(unusual.values())[:_SAMPLE]]
+    images, masks = [], []
+    for match in sample:
+        case = _common_part(match)
+        images += [_template(entry, case, "{channel}") for entry in match.images]
+        masks += [_template(entry, case, "{class}") for entry in match.masks]
+    patterns = _merged(images), _merged(masks)
+    # One {split} must read the same wherever it stands.
+    image_pattern, mask_pattern = (re.sub(r"(\{split\}.*)\{split\}", r"\1*", p) for p in patterns)
+    return image_pattern, mask_pattern
+
+
+def _shape(match: Match) -> tuple[object, ...]:
+    files = (*match.images, *match.masks)
+    return tuple((entry.split, skeleton(entry.path)[-12:], len(entry.folders)) for entry in files)
+
+
+def _common_part(match: Match) -> str:
+    """The longest piece of one of the image's names that every file of the case has."""
+    first, *others = files = [*match.images, *match.masks]
+    tags = {entry.tag for entry in files}
+    paths = ["/".join([*entry.folders, entry.stem]) for entry in others]
+    for name in (first.stem, *reversed(first.place.context)):
+        pieces = _BOUNDARY.findall(name)
+        spans = (
+            "".join(pieces[start:end])
+            for start in range(len(pieces))
+            for end in range(start + 1, len(pieces) + 1)
+            if start == 0 or pieces[start].isalnum()
+            if pieces[end - 1].isalnum() or pieces[end - 1] == ")"
+        )
+        for span in sorted(spans, key=len, reverse=True):
+            says_whose = identity(span) and not (split_named(span) and span.isalpha())
+            if not says_whose or span in tags or is_modality(span):
+                continue
+            if all(span in path and _as_whole(span).search(path) for path in paths):
+                return span
+    return ""
+
+
+def _as_whole(text: str) -> re.Pattern[str]:
+    """Finds the text, but not as a part of a longer number or word."""
+    before, after = (r"\d" if end.isdigit() else r"[^\W\d_]" for end in (text[0], text[-1]))
+    return re.compile(f"(?<!{before}){re.escape(text)}(?!{after})")
+
+
+def _template(entry: Entry, case: str, tag_field: str) -> list[str]:
+    """The names on a file's path, with fields in them, and last its suffix."""
+    names = [*entry.folders, entry.stem]
+    for position, name in enumerate(names):
+        is_own = position == len(entry.folders) or name in entry.place.context
+        if case and (is_own or len(case) > 2):
+            # A short number recurs by chance, as in `1_manual1`.
+            name = _as_whole(case).sub("{case}", name, count=1)
+        if entry.tag and is_own:
+            pieces = _FIELD.split(name)
+            if found := list(_as_whole(entry.tag).finditer(pieces[-1])):
+                start, end = found[-1].span()
+                name = "".join([*pieces[:-1], pieces[-1][:start], tag_field, pieces[-1][end:]])
+            else:
+                name = _as_whole(entry.tag).sub(tag_field, pieces[0], count=1) + "".join(pieces[1:])
+        names[position] = name
+    return [*names, entry.suffix.lower()]
+
+
+def _merged(templates: Sequence[list[str]]) -> str:
+    depths = {len(template) for template in templates}
+    suffixes = {template[-1] for template in templates}
+    suffix = suffixes.pop() if len(suffixes) == 1 else ".*"
+    if len(depths) == 1:
+        columns = list(zip(*templates, strict=True))[:-1]
+        return "/".join(map(_merged_name, columns)) + suffix
+    top = common_start([template[:-2] for template in templates])
+    return "/".join([*top, "**", _merged_name([template[-2] for template in templates])]) + suffix
+
+
+def _merged_name(names: Sequence[str]) -> str:
+    distinct = set(names)
+    if len(distinct) == 1:
+        return names[0]
+    if all(split_named(name) and not _FIELD.search(name) for name in distinct):
+        return _merged_text(distinct, "{split}")
+    cut = [_FIELD.split(name) for name in distinct]
+    if len({tuple(pieces[1::2]) for pieces in cut}) > 1:
+        return "*"
+    return "".join(_merged_text(set(column), "*") for column in zip(*cut, strict=True))
+
+
+def _merged_text(texts: set[str], wildcard: str) -> str:
+    """What all begin and end with, in whole words, around the wildcard."""
+    if len(texts) == 1:
+        return next(iter(texts))
+    cut = [re.findall(r"\d+|[A-Z]?[a-z]+|[^\W\d_]+|.", text, re.DOTALL) for text in texts]
+    start = common_start(cut)
+    end = common_start([pieces[len(start) :][::-1] for pieces in cut])[::-1]
+    return "".join([*start, wildcard, *end])

@@ -1,0 +1,175 @@
+"""Whose scan each case is. In doubt, cases are joined: that costs little, and a leak costs much."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from lapformer.data.dataset import Case
+from lapformer.data.duplicates import connect
+from lapformer.data.names import is_modality, tokens, words
+from lapformer.data.places import context_folders
+
+_SAYS_PATIENT = re.compile(
+    r"TCGA[-_][^\W_]{2}[-_][^\W_]{4}|(?<![a-z])sub-[^\W_]+|(?:patient|subject|sub)[-_ ]?\d+",
+    re.IGNORECASE,
+)
+_PART_OF_SCAN = re.compile(r"(.+?)[-_ .]?(?:slice|frame|[-_]z)[-_ ]?\d+", re.IGNORECASE)
+_EYE = re.compile(r"(?<=\d)[LR]$")
+_YEAR = re.compile(r"(19|20)\d\d")
+# A group of many patients, and one of the several occasions of each.
+_GROUP_WORDS = frozenset(
+    {"site", "centre", "center", "hospital", "vendor", "scanner", "cohort", "batch", "part", "fold"}
+    | {"set", "dataset", "task", "class", "grade", "benign", "malignant", "normal", "hgg", "lgg"}
+)
+_OCCASION_WORDS = frozenset({"visit", "week", "session", "ses", "timepoint", "tp"})
+_MANY = 6  # fewer groups than this may well be sites or diagnoses
+
+
+def with_patients(cases: Sequence[Case], given_from: str) -> tuple[list[Case], str]:
+    """Fill in the patients that are not given, and say what they were taken from.
+
+    Names may still repeat between splits. Where they do, the splits count from 1 again, and equal
+    numbers are other people. A patient known from DICOM is called after its first case, so that
+    its id is never stored.
+    """
+    unknown = [case for case in cases if not case.patient]
+    sources = [given_from] if len(unknown) < len(cases) else []
+    folders = _patient_folders(unknown)
+    names = [folder or case.name for case, folder in zip(unknown, folders, strict=True)]
+    labels = _without_parts(names)
+    splits_of = defaultdict(set)
+    for case in unknown:
+        splits_of[case.name].add(case.split)
+    if any(len(splits) > 1 for splits in splits_of.values()):
+        labels = [
+            f"{case.split}_{label}" if case.split else label
+            for case, label in zip(unknown, labels, strict=True)
+        ]
+    if any(folders):
+        sources.append("the folders")
+    if not all(folders):
+        sources.append("the file names")
+
+    by_dicom, by_name = defaultdict(list), defaultdict(list)
+    for case, label, folder in zip(unknown, labels, folders, strict=True):
+        for image in case.images[:1]:
+            if image.patient_id:
+                by_dicom[image.patient_id].append(label)
+            if folder and (said := _SAYS_PATIENT.search(image.location.name)):
+                by_name[said[0]].append(label)
+    if by_dicom:
+        has_all = sum(map(len, by_dicom.values())) == len(unknown)
+        if has_all and len(by_dicom) > 1:  # then folders and names can only be less sure
+            labels = [f"{case.split or ''}_{case.name}".lstrip("_") for case in unknown]
+            by_dicom, by_name, sources = defaultdict(list), defaultdict(list), sources[:-1]
+            for case, label in zip(unknown, labels, strict=True):
+                by_dicom[case.images[0].patient_id].append(label)
+        sources.append("DICOM's PatientID")
+    first_of = {
+        label: group[0]
+        for group in connect([*by_dicom.values(), *by_name.values()])
+        for label in group
+    }
+    found = iter(first_of.get(label, label) for label in labels)
+    filled = [case if case.patient else replace(case, patient=next(found)) for case in cases]
+    return filled, " and ".join(sources)
+
+
+def _patient_folders(cases: Sequence[Case]) -> list[str]:
+    """For each case, its folders down to the one that is a patient's; "" if none is."""
+    places = [(case.images or (case.masks[0].source,))[0].location for case in cases]
+    contexts = context_folders(places)
+    known = set(contexts)
+    children = defaultdict(set)
+    for context in known:
+        for depth, folder in enumerate(context):
+            children[context[:depth]].add(folder)
+    # Every patient's folder has its `0.png`, but only one diagnosis has `benign (1).png`.
+    homes = Counter(
+        name for name, _ in {(p.name, c) for p, c in zip(places, contexts, strict=True)}
+    )
+    names_repeat = any(count > 1 for count in homes.values())
+
+    def patient_in(context: tuple[str, ...]) -> str:
+        depths = [depth for depth, folder in enumerate(context) if _SAYS_PATIENT.search(folder)]
+        for depth, folder in enumerate(context):
+            is_one_of_many = len(children[context[:depth]]) >= _MANY - 1
+            if not _is_no_patient(folder) and (
+                names_repeat or is_one_of_many or _has_digit(folder)
+            ):
+                depths.append(depth)
+        return "_".join(context[: depths[0] + 1]) if depths else ""
+
+    patients = {context: patient_in(context) for context in known}
+    return [patients[context] for context in contexts]
+
+
+def _without_parts(names: Sequence[str]) -> list[str]:
+    """Cut each name after the number that counts patients, as in `BraTS-GLI-00008-001`."""
+    cut = {name: _said_patient(name) for name in set(names)}
+    open_names = {name: _tokens(text) for name, (text, is_sure) in cut.items() if not is_sure}
+    ends = {
+        name: [end for end, token in enumerate(parts, 1) if _counts(parts[:end])]
+        for name, parts in open_names.items()
+    }
+    labels = {name: text for name, (text, _) in cut.items()}
+    for rank in range(max(map(len, ends.values()), default=0)):
+        halves = {
+            name: (tuple(parts[: ends[name][rank]]), tuple(parts[ends[name][rank] :]))
+            for name, parts in open_names.items()
+            if rank < len(ends[name])
+        }
+        if _counts_patients(halves.values()):
+            sharing = Counter(head for head, _ in halves.values())
+            labels |= {
+                name: "_".join(head) for name, (head, _) in halves.items() if sharing[head] > 1
+            }
+            break
+    return [labels[name] for name in names]
+
+
+def _counts_patients(halves: Iterable[tuple[tuple[str, ...], tuple[str, ...]]]) -> bool:
+    """Whether the first halves of the names are patients, and not a constant, a year or a site."""
+    distinct = set(halves)
+    heads, tails = {head for head, _ in distinct}, {tail for _, tail in distinct}
+    if len(heads) >= _MANY:
+        return True
+    are_years = all(_YEAR.fullmatch(head[-1]) for head in heads)
+    return len(heads) > 1 and len(tails) < len(distinct) and not are_years
+
+
+def _said_patient(name: str) -> tuple[str, bool]:
+    """The name up to `patient7`, or before `slice12`; and whether it was the former."""
+    if said := _SAYS_PATIENT.search(name):
+        return "_".join(_tokens(name[: said.end()])), True
+    part = _PART_OF_SCAN.match(name)
+    return part[1] if part else name, False
+
+
+def _tokens(name: str) -> list[str]:
+    """Without what differs between one patient's scans: `t2`, `visit1`, and the `L` of `01L`."""
+    return [
+        _EYE.sub("", token)
+        for token in tokens(name)
+        if not (_has_digit(token) and (is_modality(token) or words(token)[0] in _OCCASION_WORDS))
+    ]
+
+
+def _counts(parts: Sequence[str]) -> bool:
+    """Whether the last token is a number, and not that of `site2` or `site_2`."""
+    if not _has_digit(parts[-1]):
+        return False
+    word = parts[-2] if parts[-1].isdigit() and len(parts[-1]) < 3 and parts[:-1] else parts[-1]
+    return _GROUP_WORDS.isdisjoint(words(word)[:1])
+
+
+def _is_no_patient(folder: str) -> bool:
+    terms = words(folder)
+    is_group = len(terms) <= 3 and not (_GROUP_WORDS | _OCCASION_WORDS).isdisjoint(terms[:1])
+    has_long_number = re.search(r"\d{3}", folder)
+    return (is_group and not has_long_number) or is_modality(folder)
+
+
+def _has_digit(text: str) -> bool:
+    return any(character.isdigit() for character in text)
