@@ -218,3 +218,10 @@ def _listed(findings: dict[str, Sequence[object]]) -> Iterator[str]:
     yield from (
         f"{what} ({len(items)}): {listing(items)}." for what, items in findings.items() if items
     )
+
+
+def mask_coding(masks: Sequence[Any], options: ReadOptions = ReadOptions()) -> Any:  # noqa: B008
+    from lapformer.io.coding import decide_coding
+    from lapformer.io.reading import read_stored_mask
+
+    return decide_coding(in_threads(lambda m: examine(read_stored_mask(m, options), m), masks, []))

@@ -131,9 +131,10 @@ def _is_cut_from(mask: Mask, grid: Geometry) -> bool:
     is_inside = whole.min() >= 0 and (whole.max(axis=1) < grid.shape).all()
     if not (is_on_lattice and has_same_steps and is_inside):
         return False
-    # Unrelated files often share a default origin, so there the labels must reach every cut.
-    cut_axes = [axis for axis in range(3) if own.shape[axis] < grid.shape[axis]]
-    return bool(whole[:, 0].any()) or all(mask.array.take(-1, axis).any() for axis in cut_axes)
+    # Unrelated files often share a default origin, so there the labels must fill their box.
+    is_cut_all_round = all(np.less(own.shape, grid.shape))
+    is_tight = is_cut_all_round and all(mask.array.take(-1, axis).any() for axis in range(3))
+    return bool(whole[:, 0].any()) or is_tight
 
 
 def spread_slices(array: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, Geometry]:

@@ -26,6 +26,8 @@ _ADVICE = {
 
 def find_dataset(path: Path | str, options: DataOptions | None = None) -> Dataset:
     """The table of a labelled data set. It is refused if it has no case, or several readings."""
+    if options is not None and not isinstance(options, DataOptions):
+        options = DataOptions(**vars(options))
     dataset = read_table(Path(path), options or DataOptions())
     if dataset.ambiguities:
         raise LapformerError(f"In {dataset.root}, {dataset.ambiguities[0]}")

@@ -313,3 +313,10 @@ def _with_splits_in_names(cases: list[Case]) -> list[Case]:
         return cases
     named = [replace(case, split=split_named(case.name)) for case in cases]
     return named if len({case.split for case in named}) > 1 else cases
+
+
+def match_cases(images, masks, split):  # type: ignore[no-untyped-def]
+    from lapformer.data.dataset import MaskFile
+    from lapformer.data.pairing import pair
+
+    return ([Case(a.name, (a,), (MaskFile(b),)) for a, b in pair(images, masks)[0]],)
