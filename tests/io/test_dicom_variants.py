@@ -61,6 +61,14 @@ def test_padding_takes_the_darkest_real_value(tmp_path, stated):
     assert (volume[:, 0] == HU[:, 1:].min()).all()
 
 
+def test_a_padding_value_among_the_real_ones_marks_nothing(tmp_path):
+    for path in write_ct_series(tmp_path, HU, AFFINE):
+        image = pydicom.dcmread(path)
+        image.add_new("PixelPaddingValue", "US", int(HU[0, 0, 0]) + 1024)
+        image.save_as(path)
+    np.testing.assert_array_equal(volumes_in(tmp_path), [HU])
+
+
 @pytest.mark.parametrize("keyword", ["EchoTime", "TriggerTime"])
 def test_volumes_told_apart_by_a_time_alone(tmp_path, keyword):
     for phase in range(3):
@@ -84,9 +92,25 @@ def test_echoes_and_phases_within_one_enhanced_file(tmp_path):
         )
         for k, echo, phase in order
     ]
+    enhanced.SOPClassUID = pydicom.uid.EnhancedMRImageStorage
+    enhanced.SharedFunctionalGroupsSequence = [
+        item(
+            PlaneOrientationSequence=[item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])],
+            PixelMeasuresSequence=[item(PixelSpacing=[1.1, 0.8], SliceThickness=2.5)],
+        )
+    ]
     enhanced.save_as(tmp_path / "enhanced.dcm")
     expected = [HU, HU + 1, HU + 10, HU + 11]
     np.testing.assert_array_equal(volumes_in(tmp_path / "enhanced.dcm"), expected)
+
+    grid = io.read_image(io.find_sources([tmp_path / "enhanced.dcm"]).sources[2]).geometry
+    io.check_writable(grid, tmp_path / "seg.dcm")
+    io.write_mask(Mask(IDS, grid), tmp_path / "seg.dcm")
+    np.testing.assert_array_equal(stored(tmp_path / "seg.dcm").array, IDS)
+    for frame in pydicom.dcmread(tmp_path / "seg.dcm").PerFrameFunctionalGroupsSequence:
+        number = frame.DerivationImageSequence[0].SourceImageSequence[0].ReferencedFrameNumber
+        depth = frame.PlanePositionSequence[0].ImagePositionPatient[2]
+        assert order[number - 1] == (depth / 2.5, 1, 0)
 
 
 def test_steps_rounded_to_a_tenth_are_even_and_a_fine_gap_is_not(tmp_path):
@@ -116,6 +140,12 @@ def test_each_kind_of_seg(tmp_path, kind):
     foreign_seg(paths, IDS, kind).save_as(tmp_path / "seg.dcm")
     mask = stored(tmp_path / "seg.dcm")
     assert mask.names == {1: "s1", 2: "s2"} and np.array_equal(mask.array, IDS)
+
+
+def test_seg_frames_that_start_within_a_byte(tmp_path):
+    paths = write_ct_series(tmp_path / "ct", HU[:11, :9], AFFINE)
+    foreign_seg(paths, IDS[:11, :9], "BINARY").save_as(tmp_path / "seg.dcm")
+    np.testing.assert_array_equal(stored(tmp_path / "seg.dcm").array, IDS[:11, :9])
 
 
 def test_a_label_map_whose_background_is_not_zero(tmp_path):

@@ -69,7 +69,12 @@ def _assign(names: tuple[str, ...]) -> dict[str, Colour]:
     favourites = range(len(usual), len(usual) + len(_FAVOURITES))
     for name in names:
         if name not in chosen:
-            free = (index for index in favourites if clearance[index] >= MIN_DISTANCE)
+            free = (
+                index
+                for distance in (1.5 * MIN_DISTANCE, MIN_DISTANCE)  # the clearly unlike go first
+                for index in favourites
+                if clearance[index] >= distance
+            )
             take(name, next(free, int(clearance.argmax())))
     return {name: chosen[name] for name in names}
 

@@ -38,7 +38,9 @@ def find_sources(
     """
     sources: dict[str, Source] = {}  # by absolute path, which keeps links to one file apart
     dicom_files: dict[str, Path] = {}
-    other_files, skipped, errors = [], [], []
+    other_files: list[Path] = []
+    skipped: list[str] = []
+    errors: list[str] = []
     for given in map(Path, inputs):
         if not given.exists():
             errors.append(_why_absent(given))
@@ -184,8 +186,8 @@ def _with_distinct_names(sources: list[Source]) -> Iterator[Source]:
         folders = [source.location.absolute().parent.parts for source in group]
         for source, folder in zip(group, folders, strict=True):
             telling = [part for part in folder if not all(part in other for other in folders)]
-            suffix = [split_suffix(source.location)[1][1:]] if folders.count(folder) > 1 else []
-            name = "_".join(filter(None, [*telling, source.name, *suffix]))
+            suffix = split_suffix(source.location)[1] if folders.count(folder) > 1 else ""
+            name = "_".join(filter(None, [*telling, source.name, suffix.removeprefix(".")]))
             while name.casefold() in taken:
                 name += "_"
             taken.add(name.casefold())

@@ -13,10 +13,11 @@ LABEL_FILE_SUFFIXES = (".txt", ".label", ".ctbl", ".csv")
 
 _MAX_BYTES = 2**22
 _RGB = r"(?P<red>\d+)\s+(?P<green>\d+)\s+(?P<blue>\d+)"
+_RGB_WITH_COMMAS = r"(?P<red>\d+)\s*,\s*(?P<green>\d+)\s*,\s*(?P<blue>\d+)"
 _LINE_FORMS = {
     "ITK-SNAP label file": rf'(?P<id>\d+)\s+{_RGB}\s+[\d.,]+\s+[01]\s+[01]\s+"(?P<name>.*)"',
     "Slicer colour table": rf"(?P<id>\d+)\s+(?P<name>\S*[^\d\s.].*?)\s+{_RGB}\s+\d+",
-    "CVAT label map": r"(?P<name>[^:]+):\s*(?P<red>\d+),\s*(?P<green>\d+),\s*(?P<blue>\d+)(:.*)?",
+    "CVAT label map": rf"(?P<name>[^:]+):\s*{_RGB_WITH_COMMAS}\s*(:.*)?",
 }
 _SLICER_COLUMNS = {
     "id": "labelvalue",
@@ -43,8 +44,7 @@ def read_label_file(path: Path) -> list[LabelEntry] | None:
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     # Without its zero bytes, UTF-16 is readable enough to be known and refused.
     legible = text.replace("\0", "").lstrip("\ufffd")
-    stripped = (line.strip() for line in legible.splitlines())
-    lines = [line for line in stripped if line and not line.startswith("#")]
+    lines = [line.strip() for line in legible.splitlines() if line.strip()]
     rows = _table_rows(lines, path) if path.suffix.lower() == ".csv" else _line_rows(lines, path)
     if not rows:
         return None
@@ -55,6 +55,7 @@ def read_label_file(path: Path) -> list[LabelEntry] | None:
 
 def _line_rows(lines: Sequence[str], path: Path) -> list[dict[str, str]]:
     """The fields of each line, in the form that most of the lines have."""
+    lines = [line for line in lines if not line.startswith("#")]
     if any(len(line) > 1000 for line in lines):
         return []
     for kind, form in _LINE_FORMS.items():
@@ -85,7 +86,7 @@ def _table_rows(lines: Sequence[str], path: Path) -> list[dict[str, str]]:
 
 
 def _entry(row: dict[str, str], position: int, path: Path) -> LabelEntry:
-    name, class_id = row["name"].strip(), row.get("id", str(position))
+    name, class_id = row["name"].strip(), row.get("id", str(position)).removesuffix(".0")
     if not class_id.isdecimal():
         raise LapformerError(f"In {path}, the value of '{name}' is '{class_id}', not a class id.")
     colour = None

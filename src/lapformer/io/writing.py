@@ -86,7 +86,9 @@ def write_mask(mask: Mask, path: Path | str, format: str | None = None) -> list[
         background=mask.background,
     )
     if module not in _DICOM_MODULES.values():
-        mask = _on_even_grid(mask if module == "slicer" else _with_stored_ids(mask))
+        mask = _on_even_grid(mask)
+        if module != "slicer":
+            mask = _with_stored_ids(mask)
     with _writing(path) as scratch:
         format_module(module).write_mask(mask, scratch)
     return [path]

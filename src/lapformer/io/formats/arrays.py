@@ -1,7 +1,7 @@
 """NPZ and HDF5 files with the keys `image` and `label`, as TransUNet prepares them.
 
-Two axes are a picture, as are three that end in up to four channels. Any other three are a volume
-without geometry, (slices, rows, columns).
+Two axes are a picture, as is an image whose third is up to four channels. Any other three are a
+volume without geometry, (slices, rows, columns).
 """
 
 import zipfile
@@ -27,14 +27,16 @@ from lapformer.io.stored import (
 
 
 def read_image(source: Source, options: ReadOptions) -> Image:
-    channels = _channels_first(_read(source, "image")[0])
+    array, _ = _read(source, "image")
+    channels = np.moveaxis(array, -1, 0) if ends_in_channels(array.shape) else array[None]
     return Image(channels, Geometry(channels.shape[1:]))
 
 
 def read_mask(source: Source, options: ReadOptions) -> StoredMask:
     array, legend = _read(source, "label")
-    channels = _channels_first(array)
-    return with_legend(StoredMask(channels, Geometry(channels.shape[1:])), legend)
+    if not legend and ends_in_channels(array.shape) and array.shape[2] == 1:
+        array = array[..., 0]
+    return with_legend(StoredMask(array, Geometry(array.shape)), legend)
 
 
 def write_mask(mask: Mask, path: Path) -> None:
@@ -48,10 +50,6 @@ def write_map(array: np.ndarray, geometry: Geometry, path: Path) -> None:
 def write_fractions(channels: Channels, geometry: Geometry, path: Path) -> None:
     fractions = (np.divide(channel, LEVELS, dtype=np.float32) for channel in channels)
     _write(path, "map", fractions, (len(channels), *geometry.shape), np.dtype(np.float32))
-
-
-def _channels_first(array: np.ndarray) -> np.ndarray:
-    return np.moveaxis(array, -1, 0) if ends_in_channels(array.shape) else array[None]
 
 
 def _read(source: Source, key: str) -> tuple[np.ndarray, str | None]:

@@ -60,4 +60,5 @@ def trace(inside: np.ndarray) -> list[np.ndarray]:
             thirds[3 * open_row : 3 * row, 3 * column] = 0
     outlines, _ = cv2.findContours(thirds, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     corner = np.array([left - 1, top - 1])
-    return [each[:, 0] // 3 + _THIRDS[each[:, 0] % 3] + corner for each in outlines]
+    split = (np.divmod(outline[:, 0], 3) for outline in outlines)
+    return [corner + pixel + _THIRDS[third] for pixel, third in split]

@@ -127,12 +127,12 @@ def _fill_padding(stack: np.ndarray, header: Dataset) -> None:
     def padding(plane: np.ndarray) -> np.ndarray:
         return (plane >= ends.min()) & (plane <= ends.max())
 
-    darkest = np.max if is_inverted else np.min
     real = (plane[~padding(plane)] for plane in stack)
-    if extremes := [darkest(values) for values in real if values.size]:
-        value = darkest(extremes)
+    ranges = np.array([(values.min(), values.max()) for values in real if values.size])
+    # A padding value among the real ones is a mistake in the header, and marks nothing.
+    if ranges.size and (ends.max() < ranges.min() or ends.min() > ranges.max()):
         for plane in stack:
-            plane[padding(plane)] = value
+            plane[padding(plane)] = ranges.max() if is_inverted else ranges.min()
 
 
 def _real_values(stack: np.ndarray, source: Source, header: Dataset) -> np.ndarray:

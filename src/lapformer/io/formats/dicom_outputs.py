@@ -90,8 +90,12 @@ def codes_of(segment: Segment) -> tuple[Code, Code, Code | None]:
 
 
 def item(**attributes: Any) -> Dataset:
-    dataset = Dataset()
-    dataset.update(attributes)
+    return assign(Dataset(), **attributes)
+
+
+def assign(dataset: Dataset, **attributes: Any) -> Dataset:
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
     return dataset
 
 

@@ -23,6 +23,7 @@ from lapformer.io.formats.dicom_frames import (
 from lapformer.io.formats.dicom_outputs import (
     SERIES_DESCRIPTION,
     UTF_8,
+    assign,
     code_item,
     codes_of,
     label_of,
@@ -48,15 +49,13 @@ def read_mask(source: Source, options: ReadOptions) -> StoredMask:
     dataset = read_dataset(source.paths[0])
     plane = (int(dataset.Rows), int(dataset.Columns))
     check_size((frame_count(dataset), *plane), source, limit=2**35)  # a bit for each
-    class_ids = {int(each.SegmentNumber): _class_id(each) for each in dataset.SegmentSequence}
-    names = {class_ids[each.SegmentNumber]: each.SegmentLabel for each in dataset.SegmentSequence}
-    is_label_map = dataset.SegmentationType == "LABELMAP"
-    background = int(dataset.get("PixelPaddingValue") or 0)
-    if is_label_map:
-        names.pop(class_ids.pop(background, 0), None)
-    if 0 in names:  # a class, where another number is the background
-        class_ids[0] = background
-        names[background] = names.pop(0)
+    class_ids = _class_ids(dataset)
+    names = {
+        class_ids[each.SegmentNumber]: str(each.get("SegmentLabel") or "").strip()
+        for each in dataset.SegmentSequence
+        if each.SegmentNumber in class_ids
+    }
+    names = {class_id: name or f"class {class_id}" for class_id, name in names.items()}
     frames = frames_of(dataset, source.paths[0])
     if frames[0].position:
         geometry, slice_of_frame = _grid(frames, plane, dataset)
@@ -67,10 +66,10 @@ def read_mask(source: Source, options: ReadOptions) -> StoredMask:
     check_size(geometry.shape, source)
 
     def pieces() -> Iterator[Piece]:
-        for index, values in enumerate(iter_pixels(dataset)):
+        for index, values in enumerate(_planes(dataset)):
             window = (slice(None), slice(None), slice_of_frame[index]) if frames[0].position else ()
             values = values.T if frames[0].position else values
-            if is_label_map:
+            if dataset.SegmentationType == "LABELMAP":
                 for number in class_ids.keys() & count_ids(values):
                     yield Piece(class_ids[number], values == number, window)
             else:
@@ -94,29 +93,41 @@ def write_mask(mask: Mask, path: Path) -> None:
     """One binary segment for each structure, with each frame tied to its source image."""
     headers, segments = _prepared_headers(mask.geometry), segments_of(mask)
     frames, plane = series_of(mask.geometry).frames, (headers[0].Rows, headers[0].Columns)
-    slices = mask.array.T if frames[0].position else mask.array.reshape(-1, *plane)
-    # highdicom takes frames in the files' order, as segment numbers or with an axis of segments.
-    ids = np.zeros((sum(map(frame_count, headers)), *plane), mask.array.dtype)
-    starts = np.cumsum([0, *map(frame_count, headers)])
-    start_of = dict(zip(series_of(mask.geometry).paths, starts, strict=False))
-    ids[[start_of[frame.path] + frame.index for frame in frames]] = slices
+    ids = mask.array.T if frames[0].position else mask.array.reshape(-1, *plane)
+    # highdicom takes segment numbers or, where they overlap, an axis of segments.
     if mask.structures:
         pixels = np.stack([region(ids, segment.ids) for segment in segments], axis=-1)
     else:
         numbers = {i: n for n, segment in enumerate(segments, start=1) for i in segment.ids}
         pixels = renumber(ids, numbers)
     segmentation = _segmentation(headers, pixels, segments)
+    if len(headers) == 1:
+        _restore_frame_numbers(segmentation, frames)
     if step := _even_step_mm(mask.geometry):
         measures = frame_group(segmentation, 0, "PixelMeasuresSequence")
         measures.SpacingBetweenSlices = f"{step:.10g}"
+    if mask.geometry.affine is None:
+        segmentation.PatientOrientation = headers[0].get("PatientOrientation")
     segmentation.save_as(path, enforce_file_format=True)
+
+
+def _planes(dataset: Dataset) -> Iterator[np.ndarray]:
+    if dataset.BitsAllocated > 1 or dataset.file_meta.TransferSyntaxUID.is_encapsulated:
+        yield from iter_pixels(dataset)
+        return
+    # A frame of single bits may start in the middle of a byte, which pydicom 3.0 gets wrong.
+    packed, size = np.frombuffer(dataset.PixelData, np.uint8), dataset.Rows * dataset.Columns
+    for index in range(frame_count(dataset)):
+        byte, bit = divmod(index * size, 8)
+        bits = np.unpackbits(packed[byte : byte + size // 8 + 2], bitorder="little")
+        yield bits[bit : bit + size].reshape(dataset.Rows, dataset.Columns)
 
 
 def _binary(values: np.ndarray, dataset: Dataset, source: Source) -> np.ndarray:
     inside = values > 0
     if dataset.SegmentationType == "FRACTIONAL":
         full = int(dataset.get("MaximumFractionalValue") or 255)
-        if (inside & (values < full)).any():
+        if values.max() > 1 and (inside & (values < full)).any():  # some writers use 1 for full
             raise LapformerError(f"{source} holds probabilities. Export it as a binary SEG.")
     return inside
 
@@ -142,6 +153,10 @@ def _prepared_headers(geometry: Geometry) -> list[Dataset]:
         measures.pop("SpacingBetweenSlices", None)
         if first.position and not first.thickness:
             measures.SliceThickness = f"{step or 1:.10g}"
+    if len(headers) == 1 and (groups := headers[0].get("PerFrameFunctionalGroupsSequence")):
+        # Only this volume's frames, in its order: other echoes would repeat their positions.
+        headers[0].PerFrameFunctionalGroupsSequence = [groups[each.index] for each in source.frames]
+        headers[0].NumberOfFrames = len(source.frames)
     if len(headers) == len(source.frames) > 1 and geometry.affine is not None:
         to_patient = LPS_TO_RAS @ geometry.affine
         for index, header in enumerate(headers):
@@ -154,6 +169,19 @@ def _prepared_headers(geometry: Geometry) -> list[Dataset]:
     return headers
 
 
+def _restore_frame_numbers(segmentation: Dataset, frames: Sequence[Frame]) -> None:
+    """Refer to frames as the source file numbers them, and not as its prepared header does."""
+    references = {
+        id(image): image  # the segments of one slice share theirs
+        for groups in segmentation.PerFrameFunctionalGroupsSequence
+        for derivation in groups.get("DerivationImageSequence", [])
+        for image in derivation.SourceImageSequence
+    }
+    for image in references.values():
+        if number := image.get("ReferencedFrameNumber"):
+            image.ReferencedFrameNumber = frames[number - 1].index + 1
+
+
 def _segmentation(
     headers: Sequence[Dataset], pixels: np.ndarray, segments: Sequence[Segment]
 ) -> Dataset:
@@ -162,7 +190,7 @@ def _segmentation(
     # Set afterwards, as highdicom would quote an unusual name in a warning.
     people = {key: str(headers[0].get(key) or "") for key in _PEOPLE}
     for header in headers:
-        header.update(dict.fromkeys(_PEOPLE))
+        assign(header, **dict.fromkeys(_PEOPLE))
     algorithm = highdicom.AlgorithmIdentificationSequence(
         "lapformer", Code("123110", "DCM", "Artificial Intelligence"), __version__
     )
@@ -200,13 +228,22 @@ def _segmentation(
         specific_character_set=UTF_8,
         omit_empty_frames=bool(pixels.any()),
     )
-    segmentation.update(people)
-    return segmentation
+    return assign(segmentation, **people)
 
 
-def _class_id(segment: Dataset) -> int:
-    note = re.fullmatch(rf"{_ID_NOTE}(\d+)", str(segment.get("SegmentDescription", "")))
-    return int(note[1] if note else segment.SegmentNumber)
+def _class_ids(dataset: Dataset) -> dict[int, int]:
+    """By segment number, and without the segment that a label map has for its background."""
+    is_label_map = dataset.SegmentationType == "LABELMAP"
+    background = int(dataset.get("PixelPaddingValue") or 0) if is_label_map else None
+    class_ids = {}
+    for segment in dataset.SegmentSequence:
+        number = int(segment.SegmentNumber)
+        note = re.fullmatch(rf"{_ID_NOTE}(\d+)", str(segment.get("SegmentDescription", "")))
+        if number != background:
+            class_ids[number] = int(note[1]) if note else number
+    if 0 in class_ids:  # a class, and in a mask 0 is the background
+        class_ids[0] = max(class_ids.values()) + 1
+    return class_ids
 
 
 def _grid(

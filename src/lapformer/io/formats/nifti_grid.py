@@ -19,7 +19,7 @@ _GRID_FIELDS = (
 def affine_of(header: Any, file: object) -> tuple[np.ndarray, tuple[str, ...]]:
     """Voxel index to RAS millimetres, and a note for each doubt about it."""
     sform, has_qform = header.get_sform(), header["qform_code"] > 0
-    notes = []
+    notes: list[str] = []
     if header["sform_code"] > 0 and np.isfinite(sform).all() and np.linalg.det(sform):
         affine, notes = _settle_spacing(sform, header, file)
         if has_qform and not notes and not _agree(header.get_qform(), affine):

@@ -82,7 +82,7 @@ def _layer_numbers(segments: Sequence[Segment]) -> list[int]:
 
 def _extent(inside: np.ndarray) -> str:
     """The first and last index on each axis; "0 -1" is Slicer's empty range."""
-    in_plane = inside.any(axis=2)
+    in_plane = np.asarray(inside.any(axis=2))
     profiles = (in_plane.any(axis=1), in_plane.any(axis=0), inside.any(axis=(0, 1)))
     found = [np.flatnonzero(profile) for profile in profiles]
     return " ".join(f"{each[0]} {each[-1]}" if each.size else "0 -1" for each in found)
