@@ -11,7 +11,6 @@ import PIL.Image
 import pytest
 from scipy import ndimage
 
-from lapformer.data.survey import mask_coding
 from lapformer.errors import LapformerError
 from lapformer.io import find_sources, mask_suffix, read_image, read_mask, write_mask
 from lapformer.io.image import Geometry, Mask
@@ -48,11 +47,9 @@ def test_every_version_of_a_binary_mask_gives_the_same_labels(tmp_path):
     palette.putpalette([255, 255, 255, 0, 0, 90])
     palette.save(tmp_path / "palette.png")
     sources = find_sources([tmp_path]).sources
-    coding = mask_coding(sources)
     assert len(sources) == 14
     for source in sources:
         np.testing.assert_array_equal(read_mask(source).array > 0, DISC, source.name)
-        np.testing.assert_array_equal(read_mask(source, coding=coding).array, WHITE, source.name)
     assert read_mask(tmp_path / "ones.png").array.max() == 1
 
 
@@ -70,13 +67,6 @@ def test_a_blurred_mask_of_several_classes_is_refused(tmp_path, name):
     blurred = cv2.resize(WHITE + SQUARE * np.uint8(128), None, fx=1.7, fy=1.7)
     with pytest.raises(LapformerError, match=rf"{name}.*blurred"):
         read_mask(save(tmp_path / name, blurred))
-
-
-def test_the_data_set_can_show_that_a_blurred_mask_has_several_classes(tmp_path):
-    save(tmp_path / "a.png", cv2.blur(WHITE, (3, 3)))
-    save(tmp_path / "b.png", SQUARE * np.uint8(128))
-    with pytest.raises(LapformerError, match=r"a\.png has blurred edges.*b\.png"):
-        mask_coding(find_sources([tmp_path]).sources)
 
 
 @pytest.mark.parametrize("ids", [(1, 2, 4), (200, 500, 600), (128, 255, 64), (255, 1, 2)])

@@ -33,7 +33,7 @@ def find_sources(
     """Every image in these files and folders, at any depth, each under a name of its own.
 
     Args:
-        segmentations: Keep a SEG or RT structure set that lies among DICOM images.
+        segmentations: Keep a SEG or RT structure set that lies among images.
         exclude: Asked about each file and folder that is found within a folder.
     """
     sources: dict[str, Source] = {}  # by absolute path, which keeps links to one file apart
@@ -65,10 +65,15 @@ def find_sources(
     if dicom_files:
         from lapformer.io.formats.dicom_sorting import sort_into_series
 
-        series = sort_into_series(list(dicom_files.values()), options, segmentations)
+        series = sort_into_series(list(dicom_files.values()), options)
         found += series.sources
         skipped += series.skipped
         errors += series.errors
+    images = [source for source in found if not source.is_segmentation]
+    if images and not segmentations:
+        masks = (source for source in found if source.is_segmentation)
+        skipped += [f"Skipped {mask}: a segmentation, not an image." for mask in masks]
+        found = images
     ordered = sorted(_with_distinct_names(found), key=lambda source: source.name)
     return Found(tuple(ordered), tuple(skipped), tuple(errors), tuple(other_files))
 

@@ -62,7 +62,6 @@ class StoredMask:
     Attributes:
         exact: The format vouches that the values are ids, as a palette does.
         lossy: The compression has changed the values.
-        colour: The one colour in which it is drawn, if not grey.
         structures: As in `Mask`.
         background: The background's value, where the file states one other than 0.
         colours: The colour of each value that occurs in a palette or colour picture.
@@ -74,7 +73,6 @@ class StoredMask:
     names: dict[int, str] = field(default_factory=dict)
     exact: bool = False
     lossy: bool = False
-    colour: tuple[int, ...] | None = None
     structures: dict[str, tuple[int, ...]] = field(default_factory=dict)
     background: int | None = None
     colours: dict[int, Colour] = field(default_factory=dict)

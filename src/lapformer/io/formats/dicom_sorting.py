@@ -35,7 +35,7 @@ _TAGS = [
 ]
 
 
-def sort_into_series(paths: Sequence[Path], options: ReadOptions, segmentations: bool) -> Found:
+def sort_into_series(paths: Sequence[Path], options: ReadOptions) -> Found:
     series: dict[Hashable, list[Slice]] = defaultdict(list)
     pictures, masks, skipped, errors = [], [], [], []
     unselected: set[str] = set()
@@ -80,9 +80,6 @@ def sort_into_series(paths: Sequence[Path], options: ReadOptions, segmentations:
             f"No DICOM series in {os.path.commonpath([path.absolute() for path in paths])} matches "
             f"'{options.series}'. The series numbers there: {', '.join(sorted(unselected))}."
         )
-    if sources and not segmentations:
-        skipped += [f"Skipped {mask}: a segmentation, not an image." for mask in masks]
-        masks = []
     return Found((*sources, *masks), tuple(skipped), tuple(errors))
 
 
