@@ -116,6 +116,15 @@ def test_contours_of_another_scan_are_refused(tmp_path, z, grid, cause):
         stored(write_structures(tmp_path / "rs.dcm", {"a": [square(1, 5, z)]}), grid)
 
 
+def test_a_file_that_is_cut_short_is_not_read_as_fewer_contours(tmp_path):
+    path = write_structures(tmp_path / "rs.dcm", {"a": [square(1, 5, z) for z in (0, 2, 4)]})
+    content = path.read_bytes()
+    for length in range(len(content) // 3, len(content), 6):
+        path.write_bytes(content[:length])
+        with pytest.raises(LapformerError, match=r"Cannot read .*rs\.dcm"):
+            stored(path, Geometry(SHAPE, LPS))
+
+
 def test_stale_references_are_matched_by_position(tmp_path):
     elsewhere = LPS.copy()
     elsewhere[2, 3] = 1

@@ -81,6 +81,25 @@ def test_the_channels_of_a_picture_are_all_kept(tmp_path, count):
         np.testing.assert_array_equal(io.read_image(source).array, STACK[:count, 0])
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"compression": "zlib"}, {"ome": True}, {"imagej": True}, {"imagej": True, "truncate": True}],
+)
+def test_a_stack_that_is_cut_short_is_not_read_as_a_thinner_one(tmp_path, options):
+    tifffile.imwrite(tmp_path / "a.tif", STACK[:, 0], **options)
+    content = (tmp_path / "a.tif").read_bytes()
+    for share in (0.3, 0.5, 0.7):
+        (tmp_path / "a.tif").write_bytes(content[: int(share * len(content))])
+        with pytest.raises(LapformerError, match=r"Cannot read .*a\.tif"):
+            io.read_image(tmp_path / "a.tif")
+
+
+def test_a_plane_that_keeps_the_description_of_its_stack(tmp_path):
+    description = "ImageJ=1.54f\nimages=6\nslices=6\n"
+    PIL.Image.fromarray(STACK[0, 0]).save(tmp_path / "a.tif", description=description)
+    np.testing.assert_array_equal(io.read_image(tmp_path / "a.tif").array[0], STACK[0, 0])
+
+
 def test_axes_without_names_are_not_guessed(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", STACK)
     with pytest.raises(LapformerError, match=r"a\.tif holds 6×2×20×30.*axes named"):

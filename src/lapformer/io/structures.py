@@ -5,6 +5,7 @@ Each combination of structures that occurs gets an id of its own. A structure is
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from lapformer.io.anatomy import Colour, Concept, Side, identify
 from lapformer.io.colours import colours_of
 from lapformer.io.image import Geometry, Mask
 from lapformer.io.stored import count_ids
+from lapformer.labels import renumber
 
 
 class Piece(NamedTuple):
@@ -104,6 +106,16 @@ def segments_of(mask: Mask) -> list[Segment]:
         Segment(number, name, ids, colours[name], *identify(name))
         for number, (name, ids) in zip(numbers, regions.items(), strict=True)
     ]
+
+
+def swap_background(mask: Mask) -> Mask:
+    """Exchange 0 and `mask.background`, which takes ids from memory to a file's, or back."""
+    if not mask.background:
+        return mask
+    swap = {0: mask.background, mask.background: 0}
+    structures = {name: tuple(swap.get(i, i) for i in ids) for name, ids in mask.structures.items()}
+    names = {swap.get(i, i): name for i, name in mask.names.items()}
+    return replace(mask, array=renumber(mask.array, swap), names=names, structures=structures)
 
 
 def region(array: np.ndarray, ids: Sequence[int]) -> np.ndarray:

@@ -16,8 +16,7 @@ from lapformer.io.guards import decoding
 from lapformer.io.image import Geometry, Mask
 from lapformer.io.source import FORMAT_OF_SUFFIX, Source, format_module, split_suffix
 from lapformer.io.stored import Channels, header_of
-from lapformer.io.structures import region, regions_of
-from lapformer.labels import renumber
+from lapformer.io.structures import region, regions_of, swap_background
 
 OutputFormat = Literal["seg.nrrd", "dicom-seg", "rtstruct", "per-class"]
 
@@ -88,7 +87,7 @@ def write_mask(mask: Mask, path: Path | str, format: str | None = None) -> list[
     if module not in _DICOM_MODULES.values():
         mask = _on_even_grid(mask)
         if module != "slicer":
-            mask = _with_stored_ids(mask)
+            mask = swap_background(mask)
     with _writing(path) as scratch:
         format_module(module).write_mask(mask, scratch)
     return [path]
@@ -100,7 +99,7 @@ def write_cine(masks: Sequence[Mask], path: Path | str) -> None:
     module = _mask_module(masks[0].geometry, path, None)
     if module not in ("nifti", "itk", "tiff"):
         raise LapformerError(f"Cannot write {path}: a 4D mask needs .nii.gz, .nrrd, .mha or .tif.")
-    stored = [_with_stored_ids(mask) for mask in masks]
+    stored = [swap_background(mask) for mask in masks]
     dtype = np.min_scalar_type(max(int(mask.array.max()) for mask in stored))
     frames = [mask.array.astype(dtype, copy=False) for mask in stored]
     with _writing(path) as scratch:
@@ -153,22 +152,6 @@ def _file_stems(names: Sequence[str]) -> list[str]:
             stem += "_"
         stems[stem.casefold()] = stem
     return list(stems.values())
-
-
-def _with_stored_ids(mask: Mask) -> Mask:
-    """In files, the background has the value that it had in the training masks."""
-    if not mask.background:
-        return mask
-    swap = {0: mask.background, mask.background: 0}
-    return Mask(
-        renumber(mask.array, swap),
-        mask.geometry,
-        {swap.get(i, i): name for i, name in mask.names.items()},
-        structures={
-            name: tuple(swap.get(i, i) for i in ids) for name, ids in mask.structures.items()
-        },
-        background=mask.background,
-    )
 
 
 def _on_even_grid(mask: Mask) -> Mask:

@@ -1,5 +1,6 @@
 """PNG, JPEG, BMP, GIF and WebP, as a viewer shows them."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,7 @@ from lapformer.io.source import ReadOptions, Source
 from lapformer.io.stored import NAMES_KEY, StoredMask, compact, encode_legend, with_legend
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF")
+_DEEP_COLOURS = ("RGB;16B", "RGBA;16B", "LA;16B")
 _DEEP_GREY_MODES = ("I", "F")  # with I;16 and its relatives
 
 
@@ -75,10 +77,10 @@ def _open(source: Source) -> Iterator[PIL.Image.Image]:
 
 def _channels(picture: PIL.Image.Image) -> np.ndarray:
     """(channels, rows, columns): grey or RGB, and perhaps alpha."""
-    if _is_deep_colour(picture):
+    if isinstance(picture, PngImagePlugin.PngImageFile) and _is_deep_colour(picture):
         from imagecodecs import png_decode
 
-        pixels = png_decode(Path(getattr(picture, "filename")).read_bytes())  # noqa: B009
+        pixels = png_decode(Path(os.fsdecode(picture.filename)).read_bytes())
     elif picture.mode in ("L", "LA", "RGB", "RGBA") or picture.mode.startswith(_DEEP_GREY_MODES):
         pixels = compact(np.array(picture))
     else:
@@ -86,11 +88,9 @@ def _channels(picture: PIL.Image.Image) -> np.ndarray:
     return _upright(np.atleast_3d(pixels).transpose(2, 0, 1), picture)
 
 
-def _is_deep_colour(picture: PIL.Image.Image) -> bool:
-    """Pillow would keep only the upper 8 of 16 bits."""
-    if not isinstance(picture, PngImagePlugin.PngImageFile) or not picture.filename:
-        return False
-    return any(tile[3] in ("RGB;16B", "RGBA;16B", "LA;16B") for tile in picture.tile)
+def _is_deep_colour(picture: PngImagePlugin.PngImageFile) -> bool:
+    """Pillow would keep only the upper 8 of the file's 16 bits."""
+    return bool(picture.filename) and any(tile.args in _DEEP_COLOURS for tile in picture.tile)
 
 
 def _is_lossy(picture: PIL.Image.Image, source: Source) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import DataElement, Dataset, FileMetaDataset
+from pydicom.dataelem import RawDataElement
 from pydicom.uid import ImplicitVRLittleEndian, RTStructureSetStorage, generate_uid
 
 from lapformer import __version__
@@ -91,6 +92,9 @@ def write_mask(mask: Mask, path: Path) -> None:
 def _read_contours(source: Source) -> tuple[dict[int, str], dict[int, list[np.ndarray]]]:
     """By class id, each structure's name and its contours as (points, 3) in LPS millimetres."""
     dataset = read_dataset(source.paths[0])
+    stored = dataset.get_item("ROIContourSequence")
+    if stored is None or (isinstance(stored, RawDataElement) and _is_cut_short(stored)):
+        raise EOFError("the file ends before its last contour")
     regions = dataset.get("StructureSetROISequence") or []
     numbers = [int(each.ROINumber) for each in regions]
     are_ids = all(0 < number < 2**15 for number in numbers)
@@ -116,6 +120,10 @@ def _read_contours(source: Source) -> tuple[dict[int, str], dict[int, list[np.nd
         if not texts:
             del names[class_id]  # a point or a line, such as an isocentre
     return names, contours
+
+
+def _is_cut_short(element: RawDataElement) -> bool:
+    return len(element.value or b"") < element.length
 
 
 def _sort_into_slices(

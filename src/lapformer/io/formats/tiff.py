@@ -36,6 +36,7 @@ from lapformer.io.stored import (
 )
 from lapformer.io.units import millimetres_per
 
+_PADDING_BYTES = 16
 _TIFF_MAGIC = (b"II", b"MM")
 _PRINT_COLOURS = (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB, PHOTOMETRIC.YCBCR)
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
@@ -130,6 +131,7 @@ def _main_series(file: Any, source: Source) -> tuple[list[Any], str, tuple[int, 
     The axes are named from T (time), C (channels), Z, Y and X.
     """
     largest = max(file.series, key=lambda series: series.size)
+    _check_whole(file, largest)
     # A stack that was saved page by page has a series for each.
     parts = [series for series in file.series if series.shape == largest.shape]
     named = [("Z", len(parts)), *zip(largest.axes, largest.shape, strict=True)]
@@ -146,6 +148,20 @@ def _main_series(file: Any, source: Source) -> tuple[list[Any], str, tuple[int, 
             "channels. Save one stack in each file, with its axes named (ImageJ's or OME's ZCYX)."
         )
     return parts, axes, shape
+
+
+def _check_whole(file: Any, series: Any) -> None:
+    """Of a file that is cut short, tifffile gives the pages that are left."""
+    file.filehandle.seek(file.pages.next_page_offset)
+    ends_its_pages = file.filehandle.read(file.tiff.offsetsize) == bytes(file.tiff.offsetsize)
+    # ImageJ may describe only the first plane, and let the others follow it. A plane that was
+    # split off its stack can keep that description, but is followed by nothing.
+    was_stack = (file.imagej_metadata or {}).get("images", 1) > 1
+    page = series.keyframe
+    data_end = page.dataoffsets[-1] + page.databytecounts[-1]
+    has_more = page.offset < data_end < file.filehandle.size - _PADDING_BYTES
+    if not ends_its_pages or (was_stack and series.size == page.size and has_more):
+        raise EOFError("the file ends before its last page")
 
 
 def _read(file: Any, source: Source) -> tuple[np.ndarray, Geometry, Any]:
