@@ -91,6 +91,7 @@ def _inputs(spec: ModelSpec) -> list[str]:
         what = "Slices, in each scan's own plane," if trained.own_plane else what
         if len(set(trained.neighbours)) > 1:
             grid += f", and given to the network {len(set(trained.neighbours))} at a time"
+    views = 1 + len(spec.flips)
     cropped = "cropped to the body, " if trained.crop_to_body else ""
     windows = dict.fromkeys(
         f"{window[0]:g} to {window[1]:g}{' HU' if modality == 'CT' else ''}"
@@ -101,9 +102,7 @@ def _inputs(spec: ModelSpec) -> list[str]:
     return [
         f"{what} were {cropped}{grid}.",
         f"Intensities were scaled from {_and(windows)}.",
-        f"Predictions were averaged over {len(spec.flips) + 1} flipped views."
-        if spec.flips
-        else "",
+        f"Predictions were averaged over {views} flipped views." if views > 1 else "",
     ]
 
 

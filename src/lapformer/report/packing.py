@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from lapformer.io.image import Image, Mask
-from lapformer.io.orientation import Stacking, acquisition_plane
+from lapformer.io.orientation import Stacking, slice_axis
 from lapformer.report.rendering import (
     SIDES,
     display_slice,
@@ -49,7 +49,7 @@ def pack_case(
     A mask's values are positions in "members", whose items list positions in `classes`.
     """
     geometry = predicted.geometry
-    stacking = Stacking.of(geometry)
+    stacking, across = Stacking.of(geometry), slice_axis(geometry)
     full = stacking.to_stack(predicted.array).shape
     spacing = stacking.spacing_mm or (1.0, 1.0, 1.0)
     window = display_window(image) if image else (0, 255)
@@ -66,7 +66,7 @@ def pack_case(
             "flipped": stacking.flipped,
             "hasSpacing": bool(stacking.spacing_mm),
             "sides": list(SIDES.values()) if patient_sides(geometry, stacking) else None,
-            "plane": list(SIDES).index(acquisition_plane(geometry)),
+            "plane": 0 if across is None else stacking.axes.index(across),
             "colour": bool(image and len(image.array) == 3 and not geometry.is_volume),
         }
         for key, mask in masks.items():

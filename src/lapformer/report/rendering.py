@@ -10,7 +10,7 @@ import numpy as np
 from lapformer.data.modality import is_ct
 from lapformer.io import colours as palette
 from lapformer.io.image import Geometry, Image, Mask
-from lapformer.io.orientation import Plane, Stacking, acquisition_plane
+from lapformer.io.orientation import Plane, Stacking, acquisition_plane, slice_axis
 from lapformer.io.stored import header_of
 from lapformer.scoring.classes import members_in, to_numbers
 
@@ -27,6 +27,14 @@ SIDES: dict[Plane, str] = {"axial": "RLAP", "coronal": "RLSI", "sagittal": "APSI
 def class_colours(classes: Mapping[int, str]) -> dict[int, str]:
     """A "#rrggbb" for each class: the one that it has in a viewer."""
     return {i: palette.hex_colour(rgb) for i, rgb in palette.class_colours(classes).items()}
+
+
+def viewed_stacking(geometry: Geometry, plane: Plane | None = None) -> Stacking:
+    """The slices of a plane; by default the scan's own, however they are tilted."""
+    own = acquisition_plane(geometry)
+    if plane and plane != own:
+        return Stacking.of(geometry, plane)
+    return Stacking.of(geometry, own, slice_axis(geometry))
 
 
 def patient_sides(geometry: Geometry, stacking: Stacking) -> str:
@@ -135,12 +143,12 @@ class SliceView:
         worst: bool = False,
         longest_side: int = 512,
     ) -> Self:
-        """Cut slice `index` of `stacking`, or else of `Stacking.of(geometry, plane)`.
+        """Cut slice `index` of `stacking`, or else of `viewed_stacking(geometry, plane)`.
 
         By default that is the slice with the most classes or, if `worst`, the most wrong voxels.
         """
         geometry = predicted.geometry
-        stacking = stacking or Stacking.of(geometry, plane or acquisition_plane(geometry))
+        stacking = stacking or viewed_stacking(geometry, plane)
         stacks = [stacking.to_stack(mask.array) for mask in (predicted, truth) if mask]
         if index is None and worst:
             errors = [np.count_nonzero(a != b) for a, b in zip(stacks[0], stacks[-1], strict=True)]
