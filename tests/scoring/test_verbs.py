@@ -5,34 +5,13 @@ import json
 import h5py
 import nibabel
 import numpy as np
-import PIL.Image
 import pytest
+from masks import AFFINE, save, save_picture, stripes
 
 from lapformer import compare, evaluate
 from lapformer.cli import main
 from lapformer.data.presets import SYNAPSE_CLASSES, TRANSUNET_CLASSES
 from lapformer.errors import LapformerError
-from lapformer.io import write_mask
-from lapformer.io.image import Geometry, Mask
-
-AFFINE = np.diag([1.0, 1.0, 2.0, 1.0])
-
-
-def stripes(ids, shift=0):
-    """One slab for each id. A shift of n voxels gives every class a Dice of 1 - n/10."""
-    array = np.zeros((16, 13, 5), np.uint8)
-    array[shift : shift + 10, : len(ids), 1:3] = np.array(list(ids))[:, None]
-    return array
-
-
-def save(path, array, names=None, affine=AFFINE):
-    write_mask(Mask(array, Geometry(array.shape, affine), names or {}), path)
-    return path
-
-
-def save_picture(path, array):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    PIL.Image.fromarray(array).save(path)
 
 
 @pytest.fixture
@@ -49,6 +28,7 @@ def folders(tmp_path):
 
 def test_the_command_prints_only_json(folders, capsys):
     predicted, truth = folders
+    (predicted / "volumes.csv").touch()
     for extra in ("probabilities", "uncertainty"):
         save(predicted / extra / "img0001.nii.gz", stripes([9]))
     assert main(["evaluate", str(predicted), str(truth), "--json"]) == 0
@@ -59,7 +39,7 @@ def test_the_command_prints_only_json(folders, capsys):
     assert results["mean"]["dice"] == pytest.approx(0.7)
     low, high = results["intervals"]["mean"]["dice"]
     assert 0.5 < low < 0.7 < high < 0.9
-    assert (results["without_prediction"], results["without_truth"]) == (["label0006"], [])
+    assert (results["without_prediction"], results["without_truth"]) == (["img0006"], [])
 
 
 def test_out_draws_on_the_images_beside_the_truth_and_may_be_the_predictions_folder(folders):
@@ -178,10 +158,8 @@ def test_compare_pairs_cases_by_their_truth(folders, tmp_path, capsys):
     dice = json.loads(out)["scores"]["dice"]
     assert dice["mean"]["interval"] == pytest.approx([0.1, 0.1])
     assert (dice["mean"]["p"], dice["classes"]["liver"]["p"]) == (2 / 32, 4 / 32)
-    assert (
-        "Only in better, and left out: label0006, class 3"
-        in (tmp_path / "out/comparison.md").read_text()
-    )
+    left_out = (tmp_path / "out/comparison.md").read_text().splitlines()[-1]
+    assert left_out.startswith("Only in better, and left out:") and left_out.endswith("6, class 3.")
     assert "| Mean | 0.7000 | 0.8000 | 0.1000" in (tmp_path / "out/comparison.md").read_text()
     assert r"\toprule" in (tmp_path / "out/comparison.tex").read_text()
 

@@ -1,46 +1,55 @@
 """`compare`: two sets of predictions against one truth."""
 
 from dataclasses import replace
-from pathlib import Path
+from typing import Unpack
 
-from lapformer.api.evaluate import Classes, listed_classes, out_folder, score_pairs
-from lapformer.io import ReadOptions
-from lapformer.report.comparison import Comparison
-from lapformer.scoring.inputs import find_inputs
-from lapformer.scoring.pairs import MaskPairs, Rules
+from lapformer.api.evaluate import histories_at, out_folder
+from lapformer.files import Location
+from lapformer.labels import Classes
+from lapformer.report.comparison import COMPARISON_FILES, Comparison
+from lapformer.report.evaluation import Evaluation
+from lapformer.report.ownership import check_replaceable
+from lapformer.scoring.inputs import find_predictions, find_truth, pair_up
+from lapformer.scoring.objects import Masks
+from lapformer.scoring.pairs import MaskPairs
+from lapformer.scoring.rules import Keywords, Rules
 
 
 def compare(
-    first: Path | str,
-    second: Path | str,
-    truth: Path | str,
+    first: Masks,
+    second: Masks,
+    truth: Masks,
     protocol: str = "standard",
-    out: Path | str | None = None,
+    out: Location | None = None,
     classes: Classes = None,
     tolerance_mm: float = 2.0,
     ignore_label: int | None = None,
     trust_grid: bool = False,
     *,
-    predicted_ids: str | None = None,
-    truth_ids: str | None = None,
-    trust_ids: bool = False,
+    images: Location | None = None,
+    overwrite: bool = False,
+    **options: Unpack[Keywords],
 ) -> Comparison:
     """Score two sets of predictions on the cases they share, and test `second` minus `first`.
 
     The options are those of `evaluate`.
     """
-    sides, out = [Path(first), Path(second)], out_folder(out)
-    reading = ReadOptions(trust_grid=trust_grid)
-    naming = (predicted_ids, truth_ids, trust_ids)
-    rules = Rules(protocol, listed_classes(classes), tolerance_mm, ignore_label, *naming, reading)
+    reading = {"images": images, "ignore_label": ignore_label, "trust_grid": trust_grid}
+    rules = Rules.checked(protocol, classes, tolerance_mm, options, **reading)
+    if folder := out_folder(out):
+        check_replaceable(folder, COMPARISON_FILES, overwrite)
+    true_side = find_truth(truth, rules.data, rules.split)
+    one, other = (find_predictions(side, rules.data, histories_at) for side in (first, second))
     evaluations = []
-    for inputs in [find_inputs(side, Path(truth), reading) for side in sides]:
+    for inputs in [pair_up(side, true_side) for side in (one, other)]:
         # The two sets may name a case differently; its truth has one name.
-        cases = tuple(replace(case, name=case.truth.name) for case in inputs.cases)
-        evaluations.append(score_pairs(MaskPairs(replace(inputs, cases=cases), rules), rules))
-    one, other = (side.resolve().name for side in sides)
-    names = (one, other) if one != other else (str(first), str(second))
+        pairs = tuple(replace(pair, name=pair.truth.name) for pair in inputs.pairs)
+        evaluations.append(MaskPairs(replace(inputs, pairs=pairs), rules).score(Evaluation))
+
+    names = ("first", "second")
+    if one.path and other.path:
+        names = (one.title, other.title) if one.title != other.title else (str(first), str(second))
     comparison = Comparison(evaluations[0], evaluations[1], names)
-    if out:
-        comparison.save(out)
+    if folder:
+        comparison.save(folder, overwrite)
     return comparison

@@ -1,113 +1,129 @@
-"""`evaluate`: from folders of masks to results."""
+"""`evaluate`: from predicted and true masks to scores."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
+from typing import Unpack
 
 from lapformer.errors import LapformerError
-from lapformer.io import ReadOptions, Source
-from lapformer.report.evaluation import Evaluation
-from lapformer.scoring.classes import numbered
-from lapformer.scoring.inputs import SHEETS, Inputs, find_images, find_inputs
-from lapformer.scoring.pairs import MaskPairs, Rules
-from lapformer.scoring.scorer import score_case
+from lapformer.files import Location, as_path
+from lapformer.labels import Classes
+from lapformer.outputs.record import read_record
+from lapformer.report.evaluation import SCORE_FILES, Evaluation
+from lapformer.report.ownership import check_replaceable, replacing
+from lapformer.scoring.inputs import History, Inputs, find_predictions, find_truth, pair_up
+from lapformer.scoring.objects import Images, Masks, images_by_case
+from lapformer.scoring.pairs import MaskPairs
+from lapformer.scoring.rules import Keywords, Rules
 
 log = logging.getLogger(__name__)
 
-Classes = str | Sequence[str | int] | Mapping[int, str] | None
-
 
 def evaluate(
-    predicted: Path | str,
-    truth: Path | str,
+    predicted: Masks,
+    truth: Masks,
     protocol: str = "standard",
-    out: Path | str | None = None,
+    out: Location | None = None,
     classes: Classes = None,
-    images: Path | str | None = None,
+    images: "Images | None" = None,
     tolerance_mm: float = 2.0,
     ignore_label: int | None = None,
     trust_grid: bool = False,
     *,
-    predicted_ids: str | None = None,
-    truth_ids: str | None = None,
-    trust_ids: bool = False,
     pictures: bool = True,
+    overwrite: bool = False,
+    **options: Unpack[Keywords],
 ) -> Evaluation:
     """Score predicted masks against the truth.
 
     Args:
-        predicted: A mask, or a folder of them.
-        truth: A mask, a folder of them, or a data set.
+        predicted: A mask or a folder of them. In memory: a `Prediction`, an array, a nibabel,
+            SimpleITK or Pillow image, or a list or a dict by case name of those.
+        truth: The same, or a data set or manifest.
         protocol: "standard", "synapse" or "isic".
         out: A folder for the tables, the sheets and the review page.
         classes: The classes to score: names or the truth's ids, or {id: name} to name them too.
-        images: Where the images are, if not beside the truth. Only pictures need them.
+        images: The images to draw on: a folder, a file, a pattern within `truth`, or objects.
         tolerance_mm: Of the surface Dice.
         ignore_label: The truth's id for voxels that count for nothing.
         trust_grid: Compare masks of one shape voxel by voxel, whatever their headers say.
         predicted_ids, truth_ids: "synapse" or "transunet", to name the organs of that side.
         trust_ids: Match classes by id, whatever their names and their overlap say.
         pictures: False writes the tables alone.
+        split: Take only this split of the truth.
+        masks, background, unlabelled_slices, allow_gaps, series: As `train` reads a data set.
+        spacing_mm: The step along each axis, for volumes that have no geometry.
+        overwrite: Replace files in `out` that are not this function's, or that were edited.
     """
-    predicted, truth, out = Path(predicted), Path(truth), out_folder(out)
-    reading = ReadOptions(trust_grid=trust_grid)
-    naming = (predicted_ids, truth_ids, trust_ids)
-    rules = Rules(protocol, listed_classes(classes), tolerance_mm, ignore_label, *naming, reading)
-    inputs = find_inputs(predicted, truth, reading)
-    scans = {}
-    if out and pictures:
-        scans = find_images(inputs, truth, Path(images) if images else None, reading)
-        if not any(scans.values()):
-            log.warning("Found no images beside the truth, so masks are drawn alone. See --images.")
-    if out:
-        _spare_inputs(out, truth, inputs, [s for sources in scans.values() for s in sources])
+    image_objects = None if isinstance(images, str | PathLike) else images
+    rules = Rules.checked(
+        protocol,
+        classes,
+        tolerance_mm,
+        options,
+        images=images if image_objects is None else None,
+        ignore_label=ignore_label,
+        trust_grid=trust_grid,
+    )
+    folder = out_folder(out)
+    predictions = find_predictions(predicted, rules.data, histories_at)
+    inputs = pair_up(predictions, find_truth(truth, rules.data, rules.split))
+    if folder is None:
+        return MaskPairs(inputs, rules).score(Evaluation)
 
+    from lapformer.report.evaluation_page import PICTURE_FILES, illustrate  # slow to import
+
+    names = (*SCORE_FILES, *PICTURE_FILES) if pictures else SCORE_FILES
+    _spare_inputs(folder, names, inputs)
+    check_replaceable(folder, names, overwrite)
+    given_images = images_by_case(image_objects, [pair.name for pair in inputs.pairs])
     pairs = MaskPairs(inputs, rules)
-    evaluation = score_pairs(pairs, rules)
-    if out:
-        evaluation.save(out)
-    if out and pictures:
-        from lapformer.report.evaluation_page import illustrate  # matplotlib is slow to import
-
+    evaluation = pairs.score(Evaluation)
+    evaluation.save(folder, overwrite)
+    if pictures:
         log.info("Drawing the cases.")
-        title = f"{predicted.resolve().name} against {truth.resolve().name}"
-        log.info("Open %s", illustrate(evaluation, pairs, scans, out, title, reading))
+        with replacing(folder, PICTURE_FILES, overwrite):
+            log.info("Open %s", illustrate(evaluation, pairs, folder, given_images))
     return evaluation
 
 
-def score_pairs(pairs: MaskPairs, rules: Rules) -> Evaluation:
-    settings = (pairs.classes, rules.protocol, rules.tolerance_mm, pairs.ignore_label)
-    cases = [score_case(files.name, said, meant, *settings) for files, said, meant in pairs]
-    unpaired = pairs.inputs.without_prediction, pairs.inputs.without_truth
-    return Evaluation(cases, numbered(pairs.classes), rules.protocol, *unpaired)
+def histories_at(path: Path) -> dict[str, History]:
+    """What `predict` recorded of the masks in a folder, or of one of them."""
+    records = read_record(path.parent if path.is_file() else path).values()
+    return {
+        record.case: History(
+            record.labels,
+            record.error,
+            record.trained_on,
+            record.confidence,
+            record.warnings,
+            record.cut,
+            Path(record.input),
+        )
+        for record in records
+        if not path.is_file() or record.mask == path.name
+    }
 
 
-def listed_classes(classes: Classes) -> list[str]:
-    if isinstance(classes, Mapping):
-        return [f"{class_id}={name}" for class_id, name in classes.items()]
-    items = classes.split(",") if isinstance(classes, str) else map(str, classes or ())
-    return [item.strip() for item in items if item.strip()]
-
-
-def out_folder(out: Path | str | None) -> Path | None:
-    if out is not None and Path(out).is_file():
-        raise LapformerError(f"{out} is a file. Give --out a folder.")
-    if out is not None and (Path(out) / "plan.json").exists():
+def out_folder(out: Location | None) -> Path | None:
+    if out is None:
+        return None
+    folder = as_path(out, "out")
+    if (folder / "plan.json").exists():
         raise LapformerError(f"{out} is a run, whose page would be replaced. Choose another --out.")
-    return None if out is None else Path(out)
+    return folder
 
 
-def __getattr__(name: str) -> object:
-    if name != "compare":
-        raise AttributeError(name)
-    from lapformer.api.compare import compare
-
-    return compare
-
-
-def _spare_inputs(out: Path, truth: Path, inputs: Inputs, images: Sequence[Source]) -> None:
-    written = {(out / name).resolve() for name in (*SHEETS, "scores.csv", "scores.json")}
-    masks = [source for case in inputs.cases for source in (case.predicted, case.truth)]
-    for path in (truth, *(source.paths[0] for source in (*masks, *images))):
-        if path.resolve() in written:
+def _spare_inputs(out: Path, names: Sequence[str], inputs: Inputs) -> None:
+    """Not even `overwrite` replaces a file that is being scored or drawn."""
+    present = {(out / name).resolve() for name in names if (out / name).exists()}
+    if not present:
+        return
+    cases = [case for pair in inputs.pairs for case in (pair.predicted, pair.truth)]
+    sources = [
+        source for case in cases for source in (*case.images, *(m.source for m in case.masks))
+    ]
+    for path in (inputs.truth.path, *(source.paths[0] for source in sources)):
+        if path and path.resolve() in present:
             raise LapformerError(f"{path} is an input, and would be overwritten. Change --out.")

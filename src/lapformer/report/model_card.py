@@ -120,13 +120,13 @@ def _network(facts: Mapping[str, Any]) -> list[str]:
 
 
 def _training(facts: Mapping[str, Any]) -> list[str]:
-    minutes = {"minutes": facts.get("seconds", 0) / 60}
+    timed = {**facts, "minutes": facts.get("seconds", 0) / 60}
     course = _present(facts, "for {steps:,} steps", "of {batch_size} crops")
     course += _present(facts, "of {patch[0]}×{patch[1]} pixels", "by the {recipe} recipe")
     recipe = _present(
         facts, "{optimiser}", "peak learning rate {learning_rate:g}", "{loss}", "seed {seed}"
     )
-    circumstances = _present(facts | minutes, "took {minutes:.1f} minutes", "on {hardware}")
+    circumstances = _present(timed, "took {minutes:.1f} minutes", "on {hardware}")
     circumstances += _present(facts, "in {precision}", "on {date}")
     details = f" ({'; '.join(recipe)})" if recipe else ""
     return [

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lapformer.errors import LapformerError
+from lapformer.labels import name_key
 from lapformer.scoring.protocols import DISTANCES, SCORES
 from lapformer.scoring.results import Results
 from lapformer.scoring.statistics import (
@@ -37,14 +38,33 @@ class Differences:
 
     @cached_property
     def classes(self) -> dict[int, str]:
-        return {
-            i: name for i, name in self.first.class_names.items() if i in self.second.class_names
+        """As the first side numbers and names them."""
+        return {number: self.first.class_names[number] for number in self._counterparts}
+
+    @cached_property
+    def _counterparts(self) -> dict[int, int]:
+        """Each shared class's number on the second side: found by name, or failing that by id."""
+        theirs = self.second.class_names
+        by_name = {name_key(name): number for number, name in theirs.items()}
+        left_over = theirs.keys() - {
+            by_name.get(name_key(n)) for n in self.first.class_names.values()
         }
+        found = {}
+        for number, name in self.first.class_names.items():
+            if name_key(name) in by_name:
+                found[number] = by_name[name_key(name)]
+            elif number in left_over:
+                found[number] = number
+        return found
 
     def unshared(self, side: Results) -> list[str]:
         """The cases and classes of one side that the other lacks, and that are left out."""
         cases = sorted({case.name for case in side.cases} - set(self.cases))
-        return cases + [name for i, name in side.class_names.items() if i not in self.classes]
+        shared = self._numbers_in(side)
+        return cases + [name for i, name in side.class_names.items() if i not in shared]
+
+    def _numbers_in(self, side: Results) -> list[int]:
+        return list(self._counterparts if side is self.first else self._counterparts.values())
 
     @cached_property
     def scores(self) -> dict[str, dict[str, Any]]:
@@ -82,7 +102,7 @@ class Differences:
         sides = []
         for side in (self.first, self.second):
             rows = {case.name: row for row, case in enumerate(side.cases)}
-            columns = [list(side.class_names).index(class_id) for class_id in self.classes]
+            columns = [list(side.class_names).index(number) for number in self._numbers_in(side)]
             sides.append(side.values(score)[np.ix_([rows[n] for n in self.cases], columns)])
         # One side invented a class and the other rightly has none. To drop the pair would hide
         # the error, so the side that is right gets full marks.

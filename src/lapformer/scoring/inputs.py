@@ -1,126 +1,166 @@
-"""Finding each prediction's truth and image, before any of them is read."""
+"""Each prediction with its truth and its history, before any mask is read."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from os import PathLike
 from pathlib import Path
 
-from lapformer.data.dataset import Dataset
-from lapformer.data.layouts import find_dataset
-from lapformer.data.layouts.folders import match_cases
-from lapformer.data.pairing import IMAGE_WORDS, MASK_WORDS, pair, split_named, words
-from lapformer.errors import LapformerError, listing
-from lapformer.io import ReadOptions, Source, find_sources
+import numpy as np
 
-SHEETS = ("classes.png", "outlines.png", "worst.png")
-_NOT_MASKS = {"probabilities", "uncertainty"}  # folders that `predict` writes beside its masks
+from lapformer.data.dataset import Case, Dataset
+from lapformer.data.masks import find_masks, pair_cases
+from lapformer.data.options import DataOptions
+from lapformer.errors import LapformerError, listing
+from lapformer.io.image import Image
+from lapformer.labels import Labels
+from lapformer.model.prediction import Prediction
+from lapformer.scoring import objects
 
 
 @dataclass(frozen=True)
-class CaseFiles:
+class History:
+    """What `predict` knew of a case.
+
+    Attributes:
+        labels: All that the model can predict.
+        failure: Why there is no mask.
+        cut: The classes that the edge of the image cuts.
+        image: What was segmented, or its file.
+    """
+
+    labels: Labels | None = None
+    failure: str | None = None
+    trained_on: bool | None = None
+    confidence: float | None = None
+    warnings: tuple[str, ...] = ()
+    cut: tuple[str, ...] = ()
+    image: Image | Path | None = None
+
+
+@dataclass(frozen=True)
+class Side:
+    """The predictions, or the truth.
+
+    Attributes:
+        path: None for objects in memory.
+        title: What to call it in a message.
+        is_one_mask: It is paired with another such side whatever the two are called.
+        histories: By case name. A case that failed may have no mask in `dataset`.
+        bare: The cases that were given as arrays.
+    """
+
+    dataset: Dataset
+    path: Path | None
+    title: str
+    is_one_mask: bool = False
+    histories: Mapping[str, History] = field(default_factory=dict)
+    bare: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Pair:
     name: str
-    predicted: Source
-    truth: Source
+    predicted: Case
+    truth: Case
+    history: History
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """The paired files, the names left over, and the truth's data set if it has one."""
+    """The paired cases, and the names of those left over."""
 
-    cases: tuple[CaseFiles, ...]
+    predicted: Side
+    truth: Side
+    pairs: tuple[Pair, ...]
     without_prediction: tuple[str, ...]
     without_truth: tuple[str, ...]
-    dataset: Dataset | None
 
 
-def find_inputs(predicted: Path, truth: Path, options: ReadOptions) -> Inputs:
-    said = _masks_in(predicted, options)
-    dataset = _as_dataset(truth, options)
-    if dataset:
-        meant = [replace(case.mask, name=case.name) for case in dataset.cases]
-    else:
-        meant = _masks_in(truth, options)
-        home = _mask_folder(truth)
-        if home and (home.parent / "dataset.json").is_file():
-            dataset = find_dataset(home.parent, options)
-
-    pairs, only_said, only_meant = pair(said, meant)
-    if predicted.is_file() and truth.is_file() and len(meant) == 1:
-        pairs, only_said, only_meant = [(said[0], meant[0])], [], []
-    if not pairs:
-        raise LapformerError(
-            f"No name in {predicted} ({listing([s.name for s in said], 2)}) matches one in {truth} "
-            f"({listing([s.name for s in meant], 2)}). Name each mask after its case."
-        )
-    return Inputs(
-        tuple(CaseFiles(ours.name, ours, theirs) for ours, theirs in pairs),
-        tuple(sorted(source.name for source in only_meant)),
-        tuple(sorted(source.name for source in only_said)),
-        dataset,
-    )
+def find_truth(given: object, options: DataOptions, split: str | None = None) -> Side:
+    if not isinstance(given, str | PathLike):
+        return _in_memory(given, "the truth")
+    path = Path(given)
+    dataset = find_masks(path, options)
+    if split is not None:
+        cases = tuple(case for case in dataset.cases if case.split == split)
+        if not cases:
+            splits = listing(sorted({case.split for case in dataset.cases if case.split})) or "none"
+            raise LapformerError(f"{path} has no split {split!r} with masks. It has: {splits}.")
+        dataset = replace(dataset, cases=cases)
+    return Side(dataset, path, path.resolve().name, path.is_file() and len(dataset.cases) == 1)
 
 
-def find_images(
-    inputs: Inputs, truth: Path, images: Path | None, options: ReadOptions
-) -> dict[str, tuple[Source, ...]]:
-    """Each case's image files: from `images`, or the data set, or the folder beside the truth."""
-    if images is None and inputs.dataset:
-        by_mask = {case.mask.location.resolve(): case.images for case in inputs.dataset.cases}
-        return {c.name: by_mask.get(c.truth.location.resolve(), ()) for c in inputs.cases}
-    found = find_sources([images] if images else _image_folders(truth), options)
-    if images and len(found.sources) == len(inputs.cases) == 1:
-        return {inputs.cases[0].name: found.sources}
-    masks = [replace(case.truth, name=case.name) for case in inputs.cases]
-    matched = {case.mask.name: case.images for case in match_cases(found.sources, masks, None)[0]}
-    if images and not matched:
-        raise LapformerError(
-            found.errors[0] if found.errors else f"No image in {images} is named like a case."
-        )
-    # TransUNet's files hold the image with its label.
-    return {c.name: (c.truth,) for c in inputs.cases if c.truth.format == "arrays"} | matched
-
-
-def _masks_in(path: Path, options: ReadOptions) -> list[Source]:
-    found = find_sources([path], options, segmentations=True)
-    if found.errors:
-        raise LapformerError(found.errors[0])
-
-    def is_mask(file: Path) -> bool:
-        is_our_sheet = file.name in SHEETS and file.with_name("scores.json").exists()
-        return not (is_our_sheet or _NOT_MASKS.intersection(file.relative_to(path).parts[:1]))
-
-    masks = [source for source in found.sources if path.is_file() or is_mask(source.paths[0])]
-    if not masks:
-        raise LapformerError(f"{path} holds no mask.")
-    return masks
-
-
-def _as_dataset(truth: Path, options: ReadOptions) -> Dataset | None:
-    if truth.suffix.lower() in (".csv", ".tsv", ".json") or (truth / "dataset.json").is_file():
-        return find_dataset(truth, options)
+def find_predictions(
+    given: object, options: DataOptions, histories_at: Callable[[Path], dict[str, History]]
+) -> Side:
+    """`histories_at` reads the record that `predict` keeps beside its masks."""
+    if not isinstance(given, str | PathLike):
+        return _in_memory(given, "the prediction")
+    path = Path(given)
+    histories = histories_at(path)
     try:
-        return find_dataset(truth, options) if truth.is_dir() else None
+        dataset = find_masks(path, options.but(images=None, masks=None), predicted=True)
     except LapformerError:
-        return None  # masks with no images among them
-
-
-def _mask_folder(truth: Path) -> Path | None:
-    """The folder named like `labels` that the truth is, or lies in (as in `masks/test`)."""
-    folder = truth.absolute() if truth.is_dir() else truth.absolute().parent
-    return next(
-        (f for f in (folder, folder.parent) if MASK_WORDS.intersection(words(f.name))), None
+        if not histories or any(history.failure is None for history in histories.values()):
+            raise
+        dataset = Dataset(path, "failures", ())
+    return Side(
+        dataset, path, path.resolve().name, path.is_file() and len(dataset.cases) == 1, histories
     )
 
 
-def _image_folders(truth: Path) -> Sequence[Path]:
-    """Only siblings named like `images` are searched: the parent may be a whole home folder."""
-    home = _mask_folder(truth)
-    if home is None:
-        return []
-    below = (truth if truth.is_dir() else truth.parent).absolute().relative_to(home)
-    return [
-        sibling / below
-        for sibling in sorted(home.parent.glob("*/"))
-        if IMAGE_WORDS.intersection(terms := words(sibling.name))
-        and not MASK_WORDS.intersection(terms)
-        and split_named(sibling.name) == split_named(home.name)
+def pair_up(predicted: Side, truth: Side) -> Inputs:
+    failed = {name for name, history in predicted.histories.items() if history.failure is not None}
+    said = [case for case in predicted.dataset.cases if case.name not in failed]
+    said += [Case(name, ()) for name in sorted(failed)]
+    meant = truth.dataset.cases
+    only_said: list[Case]
+    only_meant: list[Case]
+    if predicted.is_one_mask and truth.is_one_mask:
+        matched, only_said, only_meant = [(said[0], meant[0])], [], []
+    else:
+        matched, only_said, only_meant = pair_cases(said, meant)
+    if not matched:
+        raise LapformerError(
+            f"No name in {predicted.title} ({listing([case.name for case in said], 2)}) matches "
+            f"one in {truth.title} ({listing([case.name for case in meant], 2)}). Name each mask "
+            "after its case."
+        )
+    pairs = [
+        Pair(
+            theirs.name if ours.name == objects.LONE_CASE else ours.name,
+            ours,
+            theirs,
+            predicted.histories.get(ours.name, History()),
+        )
+        for ours, theirs in matched
     ]
+    # Whoever predicts the test split has not left out the training cases.
+    splits = {None, *(pair.truth.split for pair in pairs)}
+    return Inputs(
+        predicted,
+        truth,
+        tuple(pairs),
+        tuple(sorted(case.name for case in only_meant if case.split in splits)),
+        tuple(sorted(case.name for case in only_said if case.name not in failed)),
+    )
+
+
+def _in_memory(given: object, role: str) -> Side:
+    named = objects.by_name(given)
+    histories = {
+        name: _history(each) for name, each in named.items() if isinstance(each, Prediction)
+    }
+    bare = frozenset(name for name, each in named.items() if isinstance(each, np.ndarray))
+    is_one_mask = list(named) == [objects.LONE_CASE]
+    return Side(objects.table_of(named, role), None, role, is_one_mask, histories, bare)
+
+
+def _history(prediction: Prediction) -> History:
+    return History(
+        Labels(prediction.names, prediction.structures),
+        trained_on=prediction.trained_on,
+        confidence=prediction.confidence,
+        warnings=prediction.warnings,
+        image=prediction.image,
+    )

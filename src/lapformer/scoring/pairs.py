@@ -1,105 +1,148 @@
-"""Reading predictions and truth as pairs of masks on one grid, with the same ids."""
+"""Reading predictions and truth as pairs of masks on one grid, and scoring them."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import cache
+from typing import TypeVar
 
-from lapformer.data.survey import mask_coding
-from lapformer.errors import LapformerError
-from lapformer.io import MaskCoding, ReadOptions, Source, align_masks, read_mask
-from lapformer.io.image import Mask
-from lapformer.parallel import ordered_map
-from lapformer.scoring.inputs import CaseFiles, Inputs
-from lapformer.scoring.matching import NUMBERINGS, Survey, adopt_names, match_classes, renumber
+import numpy as np
+
+from lapformer.data.dataset import Case
+from lapformer.data.masks import open_masks
+from lapformer.data.presets import NUMBERINGS
+from lapformer.io import align_masks
+from lapformer.io.image import Geometry, Mask
+from lapformer.labels import EVERY_CLASS, Labels
+from lapformer.parallel import cores, ordered_map
+from lapformer.scoring import objects
+from lapformer.scoring.inputs import Inputs, Pair
+from lapformer.scoring.matching import Overlap, match_classes
 from lapformer.scoring.overlap import joint_counts
-from lapformer.scoring.protocols import check_rules
+from lapformer.scoring.results import CaseScores, Results
+from lapformer.scoring.rules import Rules
+from lapformer.scoring.scorer import score_case
 
-_KEPT_BYTES = 2**28  # masks beyond this are read again, so memory does not grow with the cases
+log = logging.getLogger(__name__)
 
+Outcome = TypeVar("Outcome")
+Scored = TypeVar("Scored", bound=Results)
 
-@dataclass(frozen=True)
-class Rules:
-    """How to read, match and score. The fields are explained at `lapformer.evaluate`."""
-
-    protocol: str
-    classes: Sequence[str]
-    tolerance_mm: float
-    ignore_label: int | None
-    predicted_ids: str | None
-    truth_ids: str | None
-    trust_ids: bool
-    reading: ReadOptions
-
-    def __post_init__(self) -> None:
-        check_rules(self.protocol, self.tolerance_mm)
-        for numbering in (self.predicted_ids, self.truth_ids):
-            if numbering not in (None, *NUMBERINGS):
-                choices = " or ".join(NUMBERINGS)
-                raise LapformerError(f"There is no numbering {numbering!r}. Choose {choices}.")
+_SAMPLED_CASES = 12  # enough to tell how the two sides number their classes
 
 
 class MaskPairs:
-    """Yields (files, predicted, truth), both in the ids of `classes`.
-
-    Which classes there are is a fact about all cases, so making this reads every mask once.
-    """
+    """Which classes there are is a fact about all cases, so making this reads every mask once."""
 
     def __init__(self, inputs: Inputs, rules: Rules) -> None:
-        self.inputs, self._options = inputs, rules.reading
-        dataset = inputs.dataset
-        self.ignore_label = rules.ignore_label
-        if dataset and rules.ignore_label is None:
-            self.ignore_label = dataset.ignore_label
-        self._given_names = (
-            NUMBERINGS.get(rules.predicted_ids or "", {}),
-            NUMBERINGS.get(rules.truth_ids or "", dataset.class_names if dataset else {}),
+        self.inputs, self.rules = inputs, rules
+        # Classes are picked below, on both sides at once; here they only have to be all read.
+        options = rules.data.but(classes=(EVERY_CLASS,) if rules.classes else None)
+        true_cases = [pair.truth for pair in inputs.pairs]
+        self._truth = open_masks(inputs.truth.dataset, true_cases, options)
+        truth_of = {pair.predicted.name: pair.truth for pair in inputs.pairs}
+
+        def grid_of(predicted: Case) -> Geometry:
+            return self._truth.read(truth_of[predicted.name]).geometry
+
+        drawn = [pair.predicted for pair in inputs.pairs if pair.predicted.masks]
+        self._predicted = open_masks(inputs.predicted.dataset, drawn, options, True, grid_of)
+        for warning in (*self._truth.warnings, *self._predicted.warnings):
+            log.warning(warning)
+        self.ignore_label = self._truth.labels.ignore
+
+        models = [pair.history.labels for pair in inputs.pairs]
+        stated = self._predicted.has_class_table or rules.predicted_ids is not None
+        predicted = self._predicted.labels if drawn else models[0] or Labels({})
+        self.matching = match_classes(
+            _named(_without(predicted, self.ignore_label), rules.predicted_ids),
+            _named(self._truth.labels, rules.truth_ids),
+            cache(self._overlap),
+            knows_model=stated or None not in models,
+            protocol=rules.protocol,
+            wanted=rules.classes,
+            trust_ids=rules.trust_ids,
         )
-        self._survey = Survey(
-            predicted_names=dict(self._given_names[0]), truth_names=dict(self._given_names[1])
+
+    def read(self, pair: Pair) -> tuple[Mask, Mask]:
+        """(predicted, truth), each with the scored classes as its structures."""
+        predicted, truth = self._aligned(pair)
+        matches = self.matching.matches.values()
+        return (
+            Mask(
+                predicted.array,
+                predicted.geometry,
+                structures={m.name: m.predicted for m in matches},
+            ),
+            Mask(truth.array, truth.geometry, structures={m.name: m.truth for m in matches}),
         )
-        self._codings = (
-            self._coding([case.predicted for case in inputs.cases]),
-            self._coding([case.truth for case in inputs.cases]),
+
+    def score(self, kind: type[Scored]) -> Scored:
+        """Every pair's scores, as `Results` or a subclass."""
+        classes, rules = self.matching.classes, self.rules
+
+        def score_pair(pair: Pair) -> CaseScores:
+            predicted, truth = self.read(pair)
+            settings = classes, rules.protocol, rules.tolerance_mm, self.ignore_label
+            return replace(
+                score_case(pair.name, predicted, truth, *settings),
+                failure=pair.history.failure,
+                trained_on=pair.history.trained_on,
+                confidence=pair.history.confidence,
+                warnings=pair.history.warnings,
+            )
+
+        return kind(
+            list(self.map(score_pair, self.inputs.pairs)),
+            classes,
+            rules.protocol,
+            self.inputs.without_prediction,
+            self.inputs.without_truth,
+            self.matching.unpredictable,
+            self.matching.unlabelled,
         )
-        self._kept: dict[CaseFiles, tuple[Mask, Mask]] = {}
 
-        room = _KEPT_BYTES
-        for files, predicted, truth in self._as_stored():
-            self._survey.overlap += joint_counts(predicted.array, truth.array)
-            if (room := room - predicted.array.nbytes - truth.array.nbytes) >= 0:
-                self._kept[files] = (predicted, truth)
-        if self.ignore_label is not None:
-            self._survey.forget(self.ignore_label)
-        matching = match_classes(self._survey, rules.protocol, rules.classes, rules.trust_ids)
-        self.classes = matching.classes
-        self._moves = {said: true for true, said in matching.predicted_ids.items()}
+    @staticmethod
+    def map(work: Callable[[Pair], Outcome], pairs: Iterable[Pair]) -> Iterator[Outcome]:
+        """In order, and two at a time: more volumes at once would fill memory."""
+        with ThreadPoolExecutor(min(2, cores())) as pool:
+            yield from ordered_map(pool, work, pairs, ahead=1)
 
-    def __iter__(self) -> Iterator[tuple[CaseFiles, Mask, Mask]]:
-        for files, predicted, truth in self._as_stored():
-            # An unscored id may be the number that a scored class moves to.
-            moves = dict.fromkeys(self.classes, 0) | self._moves
-            yield files, renumber(predicted, moves), truth
+    def _aligned(self, pair: Pair) -> tuple[Mask, Mask]:
+        truth = self._truth.read(pair.truth)
+        if pair.predicted.masks:
+            predicted = self._predicted.read(pair.predicted)
+            if pair.predicted.name in self.inputs.predicted.bare:
+                predicted = objects.on_grid_of(predicted, truth)
+            elif pair.truth.name in self.inputs.truth.bare:
+                truth = objects.on_grid_of(truth, predicted)
+            names = pair.predicted.masks[0].source, pair.truth.masks[0].source
+            predicted, truth = align_masks(predicted, truth, names, self.rules.data.reading)
+        else:
+            predicted = Mask(np.zeros_like(truth.array), truth.geometry)
+        if (spacing := self.rules.spacing_mm) is not None:
+            return objects.with_spacing(predicted, spacing), objects.with_spacing(truth, spacing)
+        return predicted, truth
 
-    def _as_stored(self) -> Iterator[tuple[CaseFiles, Mask, Mask]]:
-        """Each side in its own ids, made the same in all of its files."""
-        known = (self._survey.predicted_names, self._survey.truth_names)
-        with ThreadPoolExecutor(2) as pool:
-            read = ordered_map(pool, self._read, self.inputs.cases, ahead=1)
-            for files, masks in zip(self.inputs.cases, read, strict=True):
-                predicted, truth = (
-                    mask if given else adopt_names(mask, names)
-                    for mask, given, names in zip(masks, self._given_names, known, strict=True)
-                )
-                yield files, predicted, truth
+    def _overlap(self) -> Overlap:
+        def count(pair: Pair) -> Overlap:
+            return joint_counts(*(mask.array for mask in self._aligned(pair)))
 
-    def _read(self, files: CaseFiles) -> tuple[Mask, Mask]:
-        if files in self._kept:
-            return self._kept[files]
-        predicted = read_mask(files.predicted, self._options, self._codings[0])
-        truth = read_mask(files.truth, self._options, self._codings[1])
-        return align_masks(predicted, truth, (files.predicted, files.truth), self._options)
+        drawn = [pair for pair in self.inputs.pairs if pair.predicted.masks]
+        sample = drawn[:: max(1, len(drawn) // _SAMPLED_CASES)]
+        total = sum(self.map(count, sample), Counter[tuple[int, int]]())
+        return Counter({ids: n for ids, n in total.items() if self.ignore_label not in ids})
 
-    def _coding(self, masks: list[Source]) -> MaskCoding | None:
-        """Pictures are what gets saved as JPEG or smoothly resized; a volume speaks for itself."""
-        are_pictures = all(mask.format == "picture" for mask in masks)
-        return mask_coding(masks, self._options) if are_pictures else None
+
+def _named(labels: Labels, numbering: str | None) -> Labels:
+    if numbering is None:
+        return labels
+    names: Mapping[int, str] = NUMBERINGS[numbering]
+    return replace(labels, names=Labels.of_ids({*labels.names, *names}, names).names, structures={})
+
+
+def _without(labels: Labels, class_id: int | None) -> Labels:
+    """A copy of the truth that is scored as a prediction holds the ignore label too."""
+    return replace(labels, names={i: name for i, name in labels.names.items() if i != class_id})

@@ -1,5 +1,7 @@
 """The scoring rules: what one class of one case is given under each protocol."""
 
+from numbers import Real
+
 from lapformer.errors import LapformerError
 from lapformer.scoring.overlap import Confusion
 from lapformer.scoring.surface import SurfaceDistances
@@ -23,8 +25,8 @@ def check_rules(protocol: str, tolerance: float) -> None:
     if protocol not in SCORES:
         choices = ", ".join(SCORES)
         raise LapformerError(f"There is no protocol {protocol!r}. Choose one of {choices}.")
-    if not 0 <= tolerance < float("inf"):
-        raise LapformerError(f"--tolerance-mm must be zero or more, not {tolerance}.")
+    if not isinstance(tolerance, Real) or not 0 <= tolerance < float("inf"):
+        raise LapformerError(f"--tolerance-mm must be zero or more, not {tolerance!r}.")
 
 
 def apply_rules(
