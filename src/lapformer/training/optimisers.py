@@ -25,19 +25,18 @@ LINEAR, CUBIC, QUINTIC = 3.4445, -4.7750, 2.0315
 NUMBERS_PER_UPDATE = 1 << 20
 
 
-def orthogonalise(matrices: Tensor) -> Tensor:
-    """Push the singular values of (n, rows, columns) towards 1, by Newton–Schulz steps.
+def orthogonalise(matrices: Tensor, size: Tensor | float = 1.0) -> Tensor:
+    """Push the singular values of (n, rows, columns) towards `size`, by Newton–Schulz steps.
 
     Each multiplies X by a polynomial of its Gram matrix X Xᵀ.
     """
     is_tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if is_tall else matrices
-    x = x / (torch.linalg.matrix_norm(x, keepdim=True) + 1e-7)
     gram = x @ x.mT
-    # A tighter bound on the largest singular value, which saves later steps.
-    bound = torch.linalg.matrix_norm(gram, keepdim=True) + 1e-7
-    scale, factor = bound.rsqrt(), _polynomial(gram := gram / bound)
-    pending = factor * scale  # what X has yet to be multiplied by
+    # This bounds the square of the largest singular value, more tightly than X's own norm.
+    bound = torch.linalg.matrix_norm(gram, keepdim=True) + 1e-16
+    factor = _polynomial(gram.div_(bound))
+    pending = factor * bound.rsqrt()  # what X has yet to be multiplied by
     # The next Gram matrix also follows from the last, without X. For a wide X that is
     # much less work, but bf16 is too coarse for it.
     skips_x = x.dtype == torch.float32 and 2 * x.shape[2] > 3 * x.shape[1]
@@ -49,6 +48,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
         else:
             x = pending @ x
             pending = _polynomial(x @ x.mT)
+    pending = pending * size
     return x.mT @ pending.mT if is_tall else pending @ x
 
 
@@ -80,8 +80,8 @@ class Update(ABC):
         """`gradient` is flat, and may be overwritten."""
 
     def cost(self) -> float:
-        """In numbers touched, roughly."""
-        return sum(self.sizes)
+        """Roughly, as so many numbers moved. Calling PyTorch is not free either."""
+        return sum(self.sizes) + 3000 * (len(self.weights) + 40)
 
     def _of_each_weight(self, flat: Tensor) -> list[Tensor]:
         return [x.view_as(w) for x, w in zip(flat.split(self.sizes), self.weights, strict=True)]
@@ -106,14 +106,16 @@ class Muon(Update):
     def apply(self, gradient: Tensor) -> None:
         stacked = gradient.view_as(self.momentum)
         self.momentum.lerp_(stacked, 1 - MOMENTUM)
-        updates = orthogonalise(stacked.lerp_(self.momentum, MOMENTUM).to(self.dtype))
-        size = self.rate * (0.2 * math.sqrt(max(updates.shape[1:])))
-        updates = torch.mul(updates, size, out=stacked).view(-1, *self.weights[0].shape)
+        size = self.rate * (0.2 * math.sqrt(max(stacked.shape[1:])))
+        updates = orthogonalise(stacked.lerp_(self.momentum, MOMENTUM).to(self.dtype), size)
+        updates = updates.float().view(-1, *self.weights[0].shape)
         torch._foreach_mul_(self.weights, 1 - self.rate * self.decay)
         torch._foreach_sub_(self.weights, updates.unbind())
 
     def cost(self) -> float:
-        return super().cost() * min(self.momentum.shape[1:]) / 16
+        count, short, long = len(self.momentum), *sorted(self.momentum.shape[1:])
+        operations = count * short**2 * (4 * long + 18 * short)
+        return super().cost() + operations / 150  # about as many are done while a number is moved
 
 
 class Adam(Update):
