@@ -1,10 +1,13 @@
 """The scoring rules: what one class of one case is given under each protocol."""
 
 from numbers import Real
+from typing import TYPE_CHECKING
 
 from lapformer.errors import LapformerError
 from lapformer.scoring.overlap import Confusion
-from lapformer.scoring.surface import SurfaceDistances
+
+if TYPE_CHECKING:  # tables need only the names here, and should not wait for SciPy
+    from lapformer.scoring.surface import SurfaceDistances
 
 Scores = dict[str, float | None]
 
@@ -32,7 +35,7 @@ def check_rules(protocol: str, tolerance: float) -> None:
 def apply_rules(
     protocol: str,
     counts: Confusion,
-    distances: SurfaceDistances | None,
+    distances: "SurfaceDistances | None",
     diagonal: float,
     tolerance: float,
 ) -> Scores:
