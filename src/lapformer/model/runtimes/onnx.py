@@ -10,7 +10,8 @@ from lapformer.model.store import Model
 
 
 class OnnxRuntime(Runtime):
-    batch_pixels = 50_000  # one slice at a time keeps the maps in the cache
+    # Two slices of 224×224. For a batch of one, its sums over tokens take a slower path.
+    batch_pixels = 110_000
 
     def __init__(self, model: Model) -> None:
         assert model.graph
