@@ -1,6 +1,11 @@
+import threading
+
 import nibabel
 import numpy as np
+import PIL.Image
 import pytest
+import SimpleITK
+from cases import photo
 from helpers import dice
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +15,7 @@ import lapformer
 from lapformer import LapformerError
 from lapformer.data.phantoms import phantom
 from lapformer.io.image import Image
+from lapformer.model.logits import SliceScores
 from lapformer.model.segmenter import Segmenter
 from lapformer.model.store import Model, open_model
 
@@ -101,3 +107,82 @@ def test_an_ensemble_averages_probabilities_across_working_grids(run):
     np.testing.assert_allclose(both, (one + other) / 2, atol=1e-5)
     with pytest.raises(LapformerError, match="same classes"):
         Segmenter([first, Model(first.spec.but(classes={1: "a", 2: "b", 4: "c"}), first.weights)])
+
+
+def test_objects_and_what_read_image_gives_can_be_fed(segmenter, scan):
+    expected, image = segmenter.predict(scan).array, lapformer.read_image(scan)
+    for each in (nibabel.load(scan), SimpleITK.ReadImage(scan), image):
+        assert np.array_equal(lapformer.predict(each, segmenter).array, expected)
+    fed_back = segmenter.predict(image.array, affine=image.geometry.affine)
+    assert np.array_equal(fed_back.array, expected)
+
+
+def test_a_photo_in_any_form_gives_one_mask(tmp_path):
+    segmenter, rgb = lapformer.load("skin-lesion"), photo(0)[0][:80]
+    expected = segmenter.predict(rgb).array
+    picture = PIL.Image.fromarray(rgb)
+    for each in (picture, picture.convert("RGBA"), np.moveaxis(rgb, 2, 0)):
+        assert np.array_equal(segmenter.predict(each).array, expected)
+    (saved,) = lapformer.predict(picture, segmenter, tmp_path).masks.values()
+    assert expected.any() and np.array_equal(lapformer.read_mask(saved).array, expected)
+
+
+@pytest.mark.parametrize("wrong", [None, 3, [[0, 1]], {"image": HU}, TRUTH, HU.astype(str)])
+def test_a_wrong_type_is_the_users_mistake(segmenter, scan, wrong, tmp_path):
+    for call in (
+        lambda: segmenter.predict(wrong),
+        lambda: lapformer.predict(wrong, segmenter, tmp_path),
+        lambda: lapformer.predict(scan, wrong, tmp_path),
+        lambda: lapformer.predict(scan, segmenter, 7),
+        lambda: lapformer.explain(scan, wrong, tmp_path),
+    ):
+        with pytest.raises(LapformerError):
+            call()
+
+
+def test_a_prediction_has_volumes_a_picture_and_a_view(segmenter, tmp_path):
+    result = segmenter.predict(HU, affine=AFFINE)
+    striped, inside = result.volumes()["striped"], result.array == 2
+    assert striped.ml == pytest.approx(inside.sum() * np.linalg.det(AFFINE) / 1000)
+    assert striped.mean_intensity == pytest.approx(HU[inside].mean(), 1e-4)
+    assert "<img" in result._repr_html_() and f"{striped.ml:.1f}" in result._repr_html_()
+    result.show(tmp_path / "shown.png")
+    assert np.array(PIL.Image.open(tmp_path / "shown.png")).std() > 0
+
+
+def test_progress_counts_slices_and_a_call_can_be_cancelled(segmenter):
+    calls, stop = [], threading.Event()
+
+    def progress(done, total):
+        calls.append((done, total))
+        if done == 3:
+            stop.set()
+
+    with pytest.raises(lapformer.Cancelled):
+        segmenter.predict(HU, affine=AFFINE, progress=progress, cancel=stop)
+    assert calls == [(1, 12), (2, 12), (3, 12)]
+
+
+def test_the_largest_part_is_an_option_and_confidence_comes_after_it(segmenter):
+    twice = np.concatenate([HU, HU], axis=2)
+    both = segmenter.predict(twice, affine=AFFINE)
+    one = segmenter.predict(twice, affine=AFFINE, largest_part=["striped"])
+    before, after = both.volumes()["striped"], one.volumes()["striped"]
+    assert 0.4 < after.voxels / before.voxels < 0.6 and one.confidence < both.confidence - 0.03
+    assert after.removed_voxels - before.removed_voxels == before.voxels - after.voxels
+    assert one.volumes()["smooth"].voxels >= both.volumes()["smooth"].voxels
+    assert not segmenter.predict(twice, affine=AFFINE, clean=False).changes
+
+
+def test_a_huge_picture_is_drawn_in_bands_to_the_same_effect(monkeypatch):
+    scores = SliceScores(
+        np.random.default_rng(0).normal(size=(3, 50, 40)).astype("f4"), np.s_[0:50, 0:40], (50, 40)
+    )
+    monkeypatch.setattr("lapformer.model.logits.BAND_PIXELS", 300)
+    labels, doubt = np.zeros((2, 50, 40), np.uint8)
+    bands = list(scores.bands())
+    for rows, band in bands:
+        band.draw(labels[rows], doubt[rows])
+    assert len(bands) == 8 and np.array_equal(labels, scores.logits.argmax(axis=0))
+    total = sum(band.expected_overlap() for _, band in bands)
+    np.testing.assert_allclose(total, scores.expected_overlap(), rtol=1e-4)

@@ -9,7 +9,7 @@ from lapformer.io.image import Image
 from lapformer.model.logits import SliceScores, expected_dice
 from lapformer.model.preprocess import Slices
 
-TRIED_SLICES, CONFIRMING_SLICES = 3, 8
+TRIED_SLICES, CONFIRMING_SLICES = 4, 16
 CLEAR_GAIN = 0.08  # in confidence
 _DIRECTIONS = ("left to right", "front to back", "head to foot")
 
@@ -30,24 +30,31 @@ def mirrored(image: Image, slices: Slices, found: np.ndarray, network: Network) 
     def confidence(axes: tuple[int, ...], count: int) -> float:
         flipped = replace(image, array=np.flip(image.array, tuple(axis + 1 for axis in axes)))
         view = Slices(flipped, slices.preprocessing) if axes else slices
-        logits = network(view, evenly(among, count))
-        scores = (SliceScores(plane, view.box, view.stack.shape[2:]) for plane in logits)
-        return expected_dice(sum(each.expected_overlap() for each in scores))
+        overlaps = overlaps_of(network(view, evenly(among, count)), view)
+        # Slice by slice, the scraps of wrong organs that a mirrored scan is full of count most.
+        by_slice = expected_dice(np.hstack([overlaps[0][:, :1], *(o[:, 1:] for o in overlaps)]))
+        return (by_slice + expected_dice(np.sum(overlaps, axis=0))) / 2
 
     _, rows, columns = slices.stacking.axes
-    flips = [(), (rows,), (columns,), (rows, columns)]
-    tried = {axes: confidence(axes, TRIED_SLICES) for axes in flips}
-    best = max(flips, key=tried.__getitem__)
-    if tried[best] < tried[()] + CLEAR_GAIN:
+    as_it_is = confidence((), TRIED_SLICES)
+    flips = [(rows,), (columns,), (rows, columns)]
+    promising = [axes for axes in flips if confidence(axes, TRIED_SLICES) > as_it_is]
+    if not promising:
         return
-    # The best of three on a few slices may be luck, so it has to win again on others.
-    before, after = (confidence(axes, CONFIRMING_SLICES) for axes in ((), best))
+    before = confidence((), CONFIRMING_SLICES)
+    after, best = max((confidence(axes, CONFIRMING_SLICES), axes) for axes in promising)
     if after >= before + CLEAR_GAIN:
         nearest = sorted({int(np.abs(image.geometry.affine[:3, axis]).argmax()) for axis in best})
         yield (
             f"its orientation looks wrong: mirrored {' and '.join(_DIRECTIONS[a] for a in nearest)}"
             f", it has a confidence of {after:.2f}, against {before:.2f}; check its header"
         )
+
+
+def overlaps_of(logits: np.ndarray, slices: Slices) -> list[np.ndarray]:
+    """The expected overlap of each of some working slices."""
+    shape = slices.stack.shape[2:]
+    return [SliceScores(plane, slices.box, shape).expected_overlap() for plane in logits]
 
 
 def evenly(items: np.ndarray, count: int) -> list[int]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from lapformer.errors import LapformerError
 
+BAND_PIXELS = 1 << 22
 NEGLIGIBLE_LOGIT = -6.2  # this far behind the winner, a probability is under 1/500
 
 
@@ -45,6 +46,18 @@ class SliceScores:
 
     def draw_labels(self, labels: np.ndarray) -> None:
         self.draw(labels, np.zeros_like(labels))
+
+    def bands(self) -> Iterator[tuple[slice, Self]]:
+        """Rows of the slice and their scores, so that a huge picture needs no second copy."""
+        rows, columns = self.shape
+        height = max(1, BAND_PIXELS // columns)
+        if rows <= height or self.logits.shape[1:] != self.shape or self._box_size != self.shape:
+            yield slice(0, rows), self
+            return
+        for top in range(0, rows, height):
+            logits = self.logits[:, top : top + height]
+            box = slice(0, logits.shape[1]), self.box[1]
+            yield slice(top, top + height), type(self)(logits, box, logits.shape[1:])
 
     def draw(self, labels: np.ndarray, doubt: np.ndarray) -> None:
         """Fill two zeroed uint8 arrays of `shape`: the argmax, and 255 × (1 − its probability)."""
@@ -91,8 +104,11 @@ class SliceScores:
         sums[0, numbers] = np.einsum("chw,chw->c", probabilities, won)
         sums[1, numbers] = probabilities.sum(axis=(1, 2))
         sums[2, numbers] = [np.count_nonzero(plane) for plane in won]
-        rows, columns = self.box
-        return sums * (rows.stop - rows.start) * (columns.stop - columns.start) / won[0].size
+        return sums * np.prod(self._box_size) / won[0].size
+
+    @property
+    def _box_size(self) -> tuple[int, ...]:
+        return tuple(side.stop - side.start for side in self.box)
 
     @cached_property
     def _contenders(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -108,8 +124,7 @@ class SliceScores:
         return numbers, probabilities, won
 
     def _resampled(self, plane: np.ndarray) -> np.ndarray:
-        rows, columns = (side.stop - side.start for side in self.box)
-        return cv2.resize(plane, (columns, rows), interpolation=cv2.INTER_LINEAR)
+        return cv2.resize(plane, self._box_size[::-1], interpolation=cv2.INTER_LINEAR)
 
 
 def along_slices(working: Iterable[np.ndarray], depth: int, group: int) -> Iterator[np.ndarray]:

@@ -1,13 +1,12 @@
 """A mask, with all that is known of how far to trust it."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from lapformer import io
-from lapformer.files import Location
+from lapformer.files import Location, as_path
 from lapformer.io.image import Image, Mask
 from lapformer.labels import Labels
 
@@ -48,6 +47,7 @@ class Prediction(Mask):
     Attributes:
         image: What was segmented.
         confidence: The mean Dice that the network expects of this mask, 0..1.
+        trained_on: Whether the model learned from this image. None if the model does not say.
         changes: What cleaning removed and filled.
         cut_ids: The classes that reach the edge of the image.
         features: The network's pooled features, to tell which cases are alike. Empty for format 1.
@@ -58,16 +58,17 @@ class Prediction(Mask):
     image: Image
     confidence: float = 0.0
     warnings: tuple[str, ...] = ()
+    trained_on: bool | None = None
     changes: tuple[Change, ...] = ()
     cut_ids: tuple[int, ...] = ()
     features: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     uncertainty: np.ndarray | None = None
     probabilities: np.ndarray | None = None
-    packed_probabilities: "io.PackedProbabilities | None" = None
+    packed_probabilities: io.PackedProbabilities | None = None
 
-    def save(self, path: Location, format: "io.OutputFormat | None" = None) -> None:
+    def save(self, path: Location, format: io.OutputFormat | None = None) -> None:
         """Write the mask in the format that the suffix, or `format`, names."""
-        io.write_mask(self, Path(path), format)
+        io.write_mask(self, as_path(path, "path"), format)
 
     def volumes(self) -> dict[str, Volume]:
         """Each class by its name, or each structure where they overlap."""

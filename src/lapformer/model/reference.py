@@ -1,7 +1,6 @@
 """What a model's training data looked like, to tell when a case lies outside it."""
 
 import base64
-from functools import cached_property
 
 import numpy as np
 
@@ -18,31 +17,19 @@ def unpack(text: str) -> np.ndarray:
 
 
 class FeatureRange(Config):
-    """A Gaussian over the network's pooled features: a few main directions, and the rest."""
+    """A Gaussian over the first of the network's pooled features. Its arrays are packed."""
 
     mean: str
-    spread: str
-    directions: str
-    """(directions, features), packed; unit vectors among the standardised features."""
-    variances: tuple[float, ...]
-    """Along each direction, and last in all the others together."""
+    whitening: str
+    """(features, features): takes the training images' covariance to the identity."""
     limit: float = 0.0
     """The `distance` that a case like the training cases stays under."""
 
-    @cached_property
-    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        mean = unpack(self.mean)
-        return mean, unpack(self.spread), unpack(self.directions).reshape(-1, len(mean))
-
     def distance(self, features: np.ndarray) -> float:
         """Mahalanobis's, of the median among a case's slices, which are (slices, features)."""
-        mean, spread, directions = self._arrays
-        standard = (features - mean) / spread
-        along = standard @ directions.T
-        rest = np.mean((standard - along @ directions) ** 2, axis=1) / self.variances[-1]
-        main = np.sum(along**2 / self.variances[:-1], axis=1)
-        others = len(mean) - len(directions)
-        return float(np.median(np.sqrt((main + others * rest) / len(mean))))
+        mean = unpack(self.mean)
+        white = (features[:, : len(mean)] - mean) @ unpack(self.whitening).reshape(len(mean), -1)
+        return float(np.median(np.sqrt(np.mean(white**2, axis=1))))
 
 
 class SizeRange(Config):
@@ -61,6 +48,6 @@ class Reference(Config):
     placeholder_headers: bool = False
     """Training scans had such headers too, so they are nothing to warn of."""
     typical_confidence: float | None = None
-    """The median over the validation cases."""
+    """The median over the validation cases; without any, over some training cases."""
     confidence_limit: float = 0.0
     features: FeatureRange | None = None

@@ -33,19 +33,19 @@ class Segmentation:
     doubt: np.ndarray
     overlap: np.ndarray
     features: np.ndarray | None
-    probabilities: "np.ndarray | io.PackedProbabilities | None"
+    probabilities: np.ndarray | io.PackedProbabilities | None
     edits: list[Edit] = field(default_factory=list)
 
     def clean(self, rules: Mapping[int, Cleaning]) -> None:
         """Apply rules that are given by class id."""
         by_number = {
-            self._number(class_id): Cleaning(**rule.model_dump())
+            self.number_of(class_id): Cleaning(**rule.model_dump())
             for class_id, rule in rules.items()
         }
         self._note(postprocess.clean(self.numbers, self.doubt, by_number))
 
     def keep_largest(self, ids: Sequence[int]) -> None:
-        self._note(postprocess.keep_largest(self.numbers, [self._number(i) for i in ids]))
+        self._note(postprocess.keep_largest(self.numbers, [self.number_of(i) for i in ids]))
 
     def confidence(self) -> float:
         return expected_dice(self.overlap)
@@ -76,6 +76,7 @@ class Segmentation:
             self.image.geometry,
             dict(self.labels.names),
             structures=dict(self.labels.structures),
+            background=self.labels.background,
             image=self.image,
             confidence=self.confidence(),
             changes=tuple(changes),
@@ -86,7 +87,7 @@ class Segmentation:
             packed_probabilities=None if isinstance(kept, np.ndarray) else kept,
         )
 
-    def _number(self, class_id: int) -> int:
+    def number_of(self, class_id: int) -> int:
         return list(self.labels.names).index(class_id) + 1
 
     def _note(self, edits: list[Edit]) -> None:

@@ -12,13 +12,14 @@ import numpy as np
 
 from lapformer import io
 from lapformer.config import Device, Precision
+from lapformer.data.identity import image_digest, was_trained_on
 from lapformer.errors import Cancelled, LapformerError, listing
 from lapformer.files import Location
 from lapformer.io.image import Image
 from lapformer.model import outliers
 from lapformer.model.arrays import ImageLike, as_image
 from lapformer.model.flips import mirrored
-from lapformer.model.inference import NetworkInputs, stream_scores
+from lapformer.model.inference import run_slices, stream_scores
 from lapformer.model.logits import SliceScores
 from lapformer.model.postprocess import voxel_size
 from lapformer.model.prediction import Prediction
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from lapformer.nn.network import LaplacianFormer
 
 MAX_WORKERS = 8
-USUAL_CONFIDENCE = 0.85  # of a model that has no validation cases to say
+USUAL_CONFIDENCE = 0.85  # of a model that stores none
 LOW_BY = 0.04  # this far under the usual confidence, a scan's flips are tried
 
 Progress = Callable[[int, int], object]
@@ -93,13 +94,23 @@ class Segmenter:
         """
         largest = self.regions_named(largest_part)
         image = as_image(image, affine, spacing_mm, self.spec.preprocessing)
+        if len(self.frames_of(image)) > 1:
+            raise LapformerError(
+                f"The image has {len(image.array)} channels or frames, and the model takes one. "
+                "For a cine, give `lapformer.predict` an `out`, or predict each of `frames_of`."
+            )
         segmentation = self.segment(image, probabilities, progress, cancel)
         if clean:
             segmentation.clean(self.spec.cleaning)
         for ids in largest:
             segmentation.keep_largest(ids)
         prediction = segmentation.prediction(uncertainty)
-        return replace(prediction, warnings=tuple(self._warnings(segmentation, prediction)))
+        provenances = [model.spec.provenance for model in self.models]
+        return replace(
+            prediction,
+            warnings=tuple(self._warnings(segmentation, prediction)),
+            trained_on=was_trained_on(image_digest(image), provenances),
+        )
 
     def segment(
         self,
@@ -125,18 +136,21 @@ class Segmenter:
                 for logits, view in zip(each_models, views, strict=True)
             ]
             scores = SliceScores.averaged(members)
-            scores.draw(numbers[index], doubt[index])
+            sums = np.zeros((3, classes))
+            for rows, band in scores.bands():
+                band.draw(numbers[index, rows], doubt[index, rows])
+                sums += band.expected_overlap()
             if isinstance(kept, np.ndarray):
                 kept[:, index] = scores.probabilities()
             elif kept is not None:
                 kept.put(index, scores.probabilities(quickly=True))
-            return scores.expected_overlap()
+            return sums
 
         workers, overlap = min(cores(), MAX_WORKERS), np.zeros((3, classes))
         features: list[list[np.ndarray]] = [[] for _ in self.models]
         with ThreadPoolExecutor(workers) as pool:
             streams = [
-                stream_scores(view, runtimes.model.spec, runtimes, pool, workers)
+                stream_scores(view, runtimes.model.spec, runtimes, pool, workers, found)
                 for view, runtimes, found in zip(views, self._runtimes, features, strict=True)
             ]
             jobs = enumerate(zip(*streams, strict=True))
@@ -155,12 +169,7 @@ class Segmenter:
         self, slices: Slices, indices: list[int]
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The (first) model's logits and features for some working slices."""
-        inputs = NetworkInputs(slices)
-        runtime = self._runtimes[0].suited_to(0)
-        logits, features = runtime.run(
-            np.concatenate([inputs.batch(range(i, i + 1)) for i in indices])
-        )
-        return logits[..., *inputs.content], features
+        return run_slices(slices, self.spec, self._runtimes[0], indices)
 
     def frames_of(self, image: Image) -> list[Image]:
         """A cine's frames, to be segmented one by one. Any other image is its only frame."""

@@ -15,9 +15,17 @@ from lapformer.data.labelled import LabelledData
 from lapformer.io.image import Geometry, Image, Mask
 from lapformer.io.orientation import Stacking
 from lapformer.labels import IGNORED
-from lapformer.model.flips import evenly
+from lapformer.model.flips import evenly, overlaps_of
+from lapformer.model.logits import expected_dice
 from lapformer.model.outliers import has_placeholder_header
-from lapformer.model.postprocess import Cleaning, Edit, candidate_rules, measure_parts, voxel_size
+from lapformer.model.postprocess import (
+    Cleaning,
+    Edit,
+    Parts,
+    candidate_rules,
+    measure_parts,
+    voxel_size,
+)
 from lapformer.model.prediction import Prediction
 from lapformer.model.preprocess import Slices
 from lapformer.model.reference import FeatureRange, Reference, SizeRange, pack
@@ -29,8 +37,9 @@ from lapformer.parallel import cores
 MIN_CASES = 3  # for a range of anything
 SAMPLED_PIXELS = 4_000_000  # of the training images, for the network to look at: a few seconds
 SAMPLED_VOXELS = 300_000_000  # the same, for reading them
+SAMPLED_CASES = 200
 SLICES_PER_CASE = 6
-DIRECTIONS = 24
+STAGES = 2  # deeper features describe what was found, more than the kind of image
 FOLDS = 5
 COVERAGE = 0.995  # of cases like the training cases, to lie inside a limit
 CONFIDENCE_MARGIN = 0.05
@@ -39,20 +48,26 @@ MAX_WORKERS = 4
 
 def calibrate(model: Model, data: LabelledData) -> ModelSpec:
     """The spec of a model that was trained on `data`, with its rules and reference made anew."""
-
-    def parts_of(case: Case) -> dict:
-        image, mask = data.load(case)
-        numbers = _numbers(mask, Stacking.of(image.geometry), model.spec, data)
-        return measure_parts(np.where(numbers == IGNORED, 0, numbers), image.geometry)
-
-    with ThreadPoolExecutor(min(cores(), MAX_WORKERS)) as pool:
-        parts = list(pool.map(parts_of, data.split.train))
-    rules = candidate_rules(parts, list(model.spec.classes), model.spec.preprocessing.volumes)
-    spec = model.spec.but(cleaning=rules)
-    calibration = Calibration(Segmenter([Model(spec, model.weights, model.graph)]), data)
+    spec = model.spec.but(cleaning=rules_for(model.spec, data))
+    calibration = Calibration(Segmenter([Model(spec, model.weights, model.graph)]), data, effort=5)
     for case in data.split.val:
         calibration.predict(case.name, *data.load(case))
     return calibration.spec()
+
+
+def rules_for(spec: ModelSpec, data: LabelledData) -> dict[int, Cleaning]:
+    """The candidates, as the plan of a new run would have them."""
+
+    def parts_of(case: Case) -> dict[int, Parts]:
+        mask = data.load(case)[1]
+        numbers = spec.labels.encode(
+            spec.preprocessing.stacking(mask.geometry).to_stack(mask.array)
+        )
+        return measure_parts(numbers, mask.geometry)
+
+    with ThreadPoolExecutor(min(cores(), MAX_WORKERS)) as pool:
+        parts = list(pool.map(parts_of, data.split.train))
+    return candidate_rules(parts, list(spec.classes), spec.preprocessing.volumes)
 
 
 @dataclass(frozen=True)
@@ -69,9 +84,11 @@ class _Cleaned:
 class Calibration:
     """Predicts each validation case once, and learns from that. The spec holds the candidates."""
 
-    def __init__(self, segmenter: Segmenter, data: LabelledData) -> None:
-        self._segmenter, self._data = segmenter, data
+    def __init__(self, segmenter: Segmenter, data: LabelledData, effort: int = 1) -> None:
+        """`effort` multiplies the number of training cases that the reference is taken from."""
+        self._segmenter, self._data, self._effort = segmenter, data, effort
         self._confidences: list[float] = []
+        self._features: list[np.ndarray] = []
         self._dice_gains: list[tuple[tuple[int, str], float]] = []
         self._cleaned: dict[str, _Cleaned] = {}
 
@@ -81,11 +98,14 @@ class Calibration:
         segmentation = self._segmenter.segment(image)
         segmentation.clean(spec.cleaning)
         self._confidences.append(segmentation.confidence())
+        if (features := segmentation.features_where_found()) is not None:
+            self._features.append(features)
         if edits := segmentation.edits:
             numbers, stacking = segmentation.numbers, segmentation.slices.stacking
-            true_numbers = _numbers(truth, stacking, spec, self._data)
+            labels = replace(spec.labels, ignore=self._data.labels.ignore)
+            true_numbers = labels.encode(stacking.to_stack(truth.array)).ravel()
             for edit in edits:
-                gain = _dice_gain(edit, numbers.ravel(), true_numbers.ravel())
+                gain = _dice_gain(edit, numbers.ravel(), true_numbers)
                 self._dice_gains.append(((edit.number, edit.rule), gain))
             deflated = zlib.compress(numbers.data, 1)
             self._cleaned[name] = _Cleaned(deflated, numbers.shape, stacking, image.geometry, edits)
@@ -139,40 +159,45 @@ class Calibration:
             if np.count_nonzero(seen) >= MIN_CASES:
                 limit = max(2 * seen.max(), upper_limit(seen[seen > 0]))
                 sizes[class_id] = SizeRange(least=seen.min(), most=seen.max(), limit=limit)
+        features, training_confidences = self._training_sample()
         reference = Reference(
             sizes=sizes,
             sizes_in_ml=in_ml,
             placeholder_headers=any(has_placeholder_header(each.geometry) for each in facts),
-            features=fit_features(self._training_features()),
+            features=fit_features(features, self._features),
         )
         confidences = np.sort([each for each in self._confidences if each])
         if len(confidences) >= MIN_CASES:
             limit = 1 - upper_limit(1.001 - confidences) - CONFIDENCE_MARGIN
             reference = reference.but(confidence_limit=max(0.0, round(limit, 4)))
-        if len(confidences):
-            reference = reference.but(typical_confidence=round(float(np.median(confidences)), 4))
-        return reference
+        typical = np.median(confidences if len(confidences) else training_confidences)
+        return reference.but(typical_confidence=round(float(typical), 4))
 
-    def _training_features(self) -> list[np.ndarray]:
-        """(slices, features) for each of some training cases, from slices that hold a class."""
+    def _training_sample(self) -> tuple[list[np.ndarray], list[float]]:
+        """Some training cases' (slices, features) and confidence, from slices that hold a class."""
         cases, trained = self._data.split.train, self._segmenter.spec.preprocessing
         pixels = math.prod(trained.size) * (SLICES_PER_CASE if trained.volumes else 1)
         voxels = np.median(
             [math.prod(self._data.survey.facts[c.name].geometry.shape) for c in cases]
         )
-        count = max(FOLDS, min(SAMPLED_PIXELS // pixels, int(SAMPLED_VOXELS / voxels), 200))
+        affordable = min(SAMPLED_PIXELS // pixels, int(SAMPLED_VOXELS / voxels), SAMPLED_CASES)
+        count = self._effort * max(FOLDS, affordable)
 
-        def features_of(position: int) -> np.ndarray | None:
+        width = sum(self._segmenter.spec.architecture.widths[:STAGES])
+
+        def look_at(position: int) -> tuple[np.ndarray | None, float]:
             image, mask = self._data.load(cases[position])
             slices = Slices(image, trained)
             labelled = slices.stacking.to_stack(mask.array).any(axis=(1, 2))
             own = np.flatnonzero(labelled) if labelled.any() else np.arange(len(labelled))
             chosen = evenly(np.unique(own // slices.group), SLICES_PER_CASE)
-            return self._segmenter.run_slices(slices, chosen)[1]
+            logits, features = self._segmenter.run_slices(slices, chosen)
+            return features, expected_dice(np.sum(overlaps_of(logits, slices), axis=0))
 
         with ThreadPoolExecutor(min(cores(), MAX_WORKERS)) as pool:
-            found = pool.map(features_of, evenly(np.arange(len(cases)), count))
-            return [features for features in found if features is not None]
+            found = list(pool.map(look_at, evenly(np.arange(len(cases)), count)))
+        features = [each[:, :width] for each, _ in found if each is not None]
+        return features, [confidence for _, confidence in found]
 
 
 def upper_limit(values: np.ndarray) -> float:
@@ -182,38 +207,33 @@ def upper_limit(values: np.ndarray) -> float:
     return max(float(np.exp(logs.mean() + reach * logs.std(ddof=1))), np.quantile(values, 0.98))
 
 
-def fit_features(cases: Sequence[np.ndarray]) -> FeatureRange | None:
-    """The limit comes from each case's distance to a fit that was made without it."""
-    if len(cases) < FOLDS:
+def fit_features(
+    training: Sequence[np.ndarray], validation: Sequence[np.ndarray]
+) -> FeatureRange | None:
+    """Each case is (slices, features). The limit comes from cases that a fit was made without."""
+    if len(training) < FOLDS:
         return None
     distances = []
     for fold in range(FOLDS):
-        others = _gaussian([case for at, case in enumerate(cases) if at % FOLDS != fold])
-        distances += [others.distance(case) for case in cases[fold::FOLDS]]
-    limit = upper_limit(np.maximum(distances, 1.0))  # 1 is the distance of a case in the fit
-    return _gaussian(cases).but(limit=round(float(limit), 3))
+        others = _gaussian([case for at, case in enumerate(training) if at % FOLDS != fold])
+        distances += [others.distance(case) for case in training[fold::FOLDS]]
+    limit, fit = upper_limit(np.maximum(distances, 0.1)), _gaussian(training)
+    if validation:  # it may come from another clinic or year, and is still the model's business
+        limit = max(limit, np.quantile([fit.distance(case) for case in validation], 0.98))
+    return fit.but(limit=round(float(limit), 3))
 
 
 def _gaussian(cases: Sequence[np.ndarray]) -> FeatureRange:
     features = np.concatenate(cases).astype(np.float64)
+    count, width = features.shape
     mean, spread = features.mean(axis=0), features.std(axis=0)
     # A feature that hardly varies in a small sample, or by less than rounding, must not decide.
     spread = np.maximum(np.hypot(spread, 0.3 * np.median(spread)), 0.01 * np.abs(mean) + 1e-3)
-    _, singular, directions = np.linalg.svd((features - mean) / spread, full_matrices=False)
-    variances = singular**2 / len(features)
-    count = min(DIRECTIONS, len(cases) // 2, len(mean) // 2)
-    rest = max(variances[count:].sum() / (len(mean) - count), 1e-3)
-    return FeatureRange(
-        mean=pack(mean),
-        spread=pack(spread),
-        directions=pack(directions[:count]),
-        variances=tuple(float(f"{max(each, rest):.4g}") for each in (*variances[:count], rest)),
-    )
-
-
-def _numbers(truth: Mask, stacking: Stacking, spec: ModelSpec, data: LabelledData) -> np.ndarray:
-    labels = replace(spec.labels, ignore=data.labels.ignore)
-    return labels.encode(stacking.to_stack(truth.array))
+    standard = (features - mean) / spread
+    variances, directions = np.linalg.eigh(standard.T @ standard / count)
+    ridge = max(0.03, 0.1 * width / count)
+    whitening = directions / np.sqrt(variances.clip(0) + ridge) / spread[:, None]
+    return FeatureRange(mean=pack(mean), whitening=pack(whitening))
 
 
 def _dice_gain(edit: Edit, cleaned: np.ndarray, truth: np.ndarray) -> float:
