@@ -9,19 +9,21 @@ import numpy as np
 import torch
 
 from lapformer import files, io
-from lapformer.errors import LapformerError
-from lapformer.files import Location, locations
+from lapformer.errors import LapformerError, listing
+from lapformer.files import Location, as_path
 from lapformer.io.discovery import as_source
-from lapformer.io.image import Image, Mask
-from lapformer.io.orientation import Stacking, plane_of
+from lapformer.io.image import Mask
+from lapformer.io.orientation import plane_of
+from lapformer.labels import Labels
 from lapformer.model.inference import NetworkInputs
 from lapformer.model.logits import SliceScores
 from lapformer.model.preprocess import Slices
-from lapformer.model.segmenter import Prediction, Segmenter, load
+from lapformer.model.scaling import to_network_range
+from lapformer.model.segmentation import Segmentation
+from lapformer.model.segmenter import Segmenter, load
 from lapformer.nn.probes import BlockResponse, block_responses, grad_cam
 from lapformer.report import explanation as figures
 from lapformer.report.rendering import SliceView
-from lapformer.scoring.matching import name_key
 
 
 def explain(
@@ -42,104 +44,113 @@ def explain(
         truth: A mask to show beside the prediction.
         truth_id: The class's id in it, if that is not the model's and the mask has no names.
     """
-    out, names = Path(out), locations(model)
-    if len(names) > 2:
-        raise LapformerError("explain takes one model, or two to compare.")
-    distinct = len({Path(name).name for name in names}) == len(names)
-    segmenters = {
-        (distinct and Path(name).name) or str(Path(name)): load(name, "cpu", "float32")
-        for name in names
-    }
+    out, segmenters = as_path(out, "out"), _named_models(model)
     segmenter = next(iter(segmenters.values()))
-    network, source = segmenter.network, as_source(Path(input))
+    source = as_source(input)
     image = io.read_image(source)
-    prediction = segmenter.predict(image)
-    class_id = _chosen_class(prediction, class_name)
-    predicted = Mask((prediction.array == class_id).view(np.uint8), image.geometry)
+    segmentation = segmenter.segment(image)
+    segmentation.clean(segmenter.spec.cleaning)
+    slices = segmentation.slices
 
-    slices = Slices(image, segmenter.spec.preprocessing)
-    areas = np.count_nonzero(slices.stacking.to_stack(predicted.array), axis=(1, 2))
+    name, ids = _chosen_class(segmenter, segmentation, class_name)
+    numbers = [segmentation.number_of(class_id) for class_id in ids]
+    inside = np.isin(segmentation.numbers, numbers)
+    areas = np.count_nonzero(inside, axis=(1, 2))
     in_file_order = np.arange(len(areas))[:: -1 if 0 in slices.stacking.flipped else 1]
     if slice is not None and not (0 <= slice < len(areas) and areas[in_file_order[slice]]):
         shown = in_file_order[areas > 0]
         raise LapformerError(
-            f"Slice {slice} does not show {segmenter.classes[class_id]}, which is predicted "
+            f"Slice {slice} does not show {name}, which is predicted "
             f"between slices {shown.min()} and {shown.max()}."
         )
     index = int(areas.argmax() if slice is None else in_file_order[slice])
-    labelled = (
-        _true_class(Path(truth), source, image, prediction, class_id, truth_id) if truth else None
-    )
+    labelled = None
+    if truth:
+        mask = io.align(io.read_mask(truth), image.geometry, (truth, source))
+        true_ids = [truth_id] if truth_id else Labels(mask.names, mask.structures).ids_of(name)
+        labelled = Mask(np.isin(mask.array, true_ids or ids).view(np.uint8), image.geometry)
 
-    inputs, number = NetworkInputs(slices), list(segmenter.classes).index(class_id) + 1
-    heat = np.zeros(slices.stack.shape[1:], np.float32)
-    for working in np.unique(np.flatnonzero(areas) // slices.group).tolist():
-        cam = grad_cam(network, _tensor(inputs, working), number)[inputs.content]
-        placed = SliceScores(cam[None], slices.box, slices.stack.shape[2:]).placed(cam)
-        heat[working * slices.group : (working + 1) * slices.group] = placed
-    heat /= max(float(heat.max()), 1e-30)
+    heat = _grad_cam(segmenter, slices, numbers, np.flatnonzero(areas))
     on_grid = slices.stacking.to_grid(heat)
     io.write_map(on_grid[None], image.geometry, out / f"gradcam{io.map_suffix(source)}")
 
-    numbers: dict[str, Any] = {
-        "class": segmenter.classes[class_id],
-        "slice": int(in_file_order[index]),
-    }
-    title = f"{source.name}: {numbers['class']}"
-    title += f", slice {numbers['slice']}" if image.geometry.is_volume else ""
+    results: dict[str, Any] = {"class": name, "slice": int(in_file_order[index])}
+    title = f"{source.name}: {name}"
+    title += f", slice {results['slice']}" if image.geometry.is_volume else ""
+    predicted = Mask(slices.stacking.to_grid(inside.view(np.uint8)), image.geometry)
     plane = plane_of(slices.preprocessing.axes)
-    view = SliceView.of(title, image, predicted, labelled, index=index, plane=plane)
-    viewed = Stacking.of(image.geometry, plane).to_stack(on_grid)[index]
-    figures.draw_grad_cam(view, viewed, out / "gradcam.png")
+    view = SliceView.of(
+        title, image, predicted, labelled, index=index, plane=plane, stacking=slices.stacking
+    )
+    figures.draw_grad_cam(view, heat[index], out / "gradcam.png")
 
-    responses = {name: responses_at(each, image, index) for name, each in segmenters.items()}
+    responses = {
+        label: responses_at(each, Slices(image, each.spec.preprocessing), index)
+        for label, each in segmenters.items()
+    }
     figures.draw_spectra(responses, out / "spectra.png")
     if (first := next(iter(responses.values())))[0].bands:
         figures.draw_bands(first, out / "bands.png")
-    numbers["models"] = {
-        name: {
+    results["models"] = {
+        label: {
             block.name: {
                 "high_frequency_share": block.high_frequency_share,
                 "frequency_attention_share": block.frequency_share,
             }
             for block in blocks
         }
-        for name, blocks in responses.items()
+        for label, blocks in responses.items()
     }
-    files.write_text(out / "explain.json", json.dumps(numbers, indent=1) + "\n")
-    return numbers
+    files.write_text(out / "explain.json", json.dumps(results, indent=1) + "\n")
+    return results
 
 
-def responses_at(segmenter: Segmenter, image: Image, index: int) -> list[BlockResponse]:
-    slices = Slices(image, segmenter.spec.preprocessing)
+def responses_at(segmenter: Segmenter, slices: Slices, index: int) -> list[BlockResponse]:
     working = min(index // slices.group, slices.count - 1)
     return block_responses(segmenter.network, _tensor(NetworkInputs(slices), working))
 
 
-def _tensor(inputs: NetworkInputs, working: int) -> torch.Tensor:
-    return torch.from_numpy(inputs.batch(range(working, working + 1))) * 2 - 1
+def _named_models(given: Location | Sequence[Location]) -> dict[str, Segmenter]:
+    """By their last names, where those tell them apart."""
+    models = list(given) if isinstance(given, list | tuple) else [given]
+    if len(models) > 2:
+        raise LapformerError("explain takes one model, or two to compare.")
+    segmenters = [load(model, "cpu", "float32") for model in models]
+    names = [Path(model).name for model in models]
+    if len(set(names)) < len(names) or not all(names):
+        names = [str(Path(model)) for model in models]
+    return dict(zip(names, segmenters, strict=True))
 
 
-def _chosen_class(prediction: Prediction, wanted: str | int | None) -> int:
-    names = prediction.names
-    sizes = {class_id: int(np.count_nonzero(prediction.array == class_id)) for class_id in names}
-    if not any(sizes.values()):
+def _chosen_class(
+    segmenter: Segmenter, segmentation: Segmentation, wanted: str | int | None
+) -> tuple[str, tuple[int, ...]]:
+    voxels, regions = segmentation.voxels(), segmentation.labels.regions
+    sizes = {name: sum(voxels[class_id] for class_id in ids) for name, ids in regions.items()}
+    if not segmentation.numbers.any():
         raise LapformerError("The model finds none of its classes in this image.")
-    if wanted is None:
-        return max(sizes, key=sizes.__getitem__)
-    for class_id, name in names.items():
-        if name_key(str(wanted)) in (str(class_id), name_key(name)):
-            if not sizes[class_id]:
-                found = ", ".join(names[other] for other in names if sizes[other])
-                raise LapformerError(f"The model finds no {name} in this image, only: {found}.")
-            return class_id
-    raise LapformerError(f"The model has no class {wanted!r}. It has: {', '.join(names.values())}.")
+    name, ids = segmenter.region_named(
+        max(sizes, key=sizes.__getitem__) if wanted is None else wanted
+    )
+    if not sizes[name]:
+        found = listing((other for other in sizes if sizes[other]), 20)
+        raise LapformerError(f"The model finds no {name} in this image, only: {found}.")
+    return name, ids
 
 
-def _true_class(
-    path: Path, source: io.Source, image: Image, prediction: Mask, class_id: int, given: int | None
-) -> Mask:
-    mask = io.align(io.read_mask(path), image.geometry, (path, source))
-    by_name = {name_key(name): true_id for true_id, name in mask.names.items()}
-    true_id = given or by_name.get(name_key(prediction.names[class_id]), class_id)
-    return Mask((mask.array == true_id).view(np.uint8), image.geometry)
+def _grad_cam(
+    segmenter: Segmenter, slices: Slices, numbers: Sequence[int], shown_in: np.ndarray
+) -> np.ndarray:
+    """(slices, rows, columns) in 0..1. For several classes, the highest of theirs."""
+    inputs, heat = NetworkInputs(slices), np.zeros(slices.stack.shape[1:], np.float32)
+    for working in np.unique(shown_in // slices.group).tolist():
+        maps = [grad_cam(segmenter.network, _tensor(inputs, working), n) for n in numbers]
+        cam = np.max(maps, axis=0)[inputs.content]
+        placed = SliceScores(cam[None], slices.box, slices.stack.shape[2:]).placed(cam)
+        heat[working * slices.group : (working + 1) * slices.group] = placed
+    heat /= max(float(heat.max()), 1e-30)
+    return heat
+
+
+def _tensor(inputs: NetworkInputs, working: int) -> torch.Tensor:
+    return torch.from_numpy(to_network_range(inputs.batch([working])))
