@@ -18,7 +18,7 @@ _HOMES = {
     "LapformerError": "errors",
     "LaplacianFormer": "nn.network",
     "Mask": "io.image",
-    "Outcome": "api.predict",
+    "Outcome": "outputs.outcome",
     "Prediction": "model.prediction",
     "Segmenter": "model.segmenter",
     "check": "api.check",
@@ -70,7 +70,7 @@ if TYPE_CHECKING:
     from lapformer.api.explain import explain
     from lapformer.api.export import export
     from lapformer.api.import_checkpoint import import_checkpoint
-    from lapformer.api.predict import Outcome, predict
+    from lapformer.api.predict import predict
     from lapformer.api.train import train
     from lapformer.errors import Cancelled, LapformerError
     from lapformer.io import read_image, read_mask
@@ -78,6 +78,7 @@ if TYPE_CHECKING:
     from lapformer.model.prediction import Prediction
     from lapformer.model.segmenter import Segmenter, load
     from lapformer.nn.network import LaplacianFormer
+    from lapformer.outputs.outcome import Outcome
     from lapformer.report.comparison import Comparison
     from lapformer.report.evaluation import Evaluation
 else:

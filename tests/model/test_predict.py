@@ -1,16 +1,23 @@
 import csv
 import os
 import shutil
+import tempfile
 
 import nibabel
 import numpy as np
 import pytest
 from dicom_series import PATIENT_ID, write_ct_series
-from helpers import contents, start
+from helpers import TINY, contents, start
 
 import lapformer
 from lapformer import LapformerError
 from lapformer.cli import main
+from lapformer.model.segmenter import Segmenter
+from lapformer.model.store import Model, open_model
+
+
+def rows_of(folder):
+    return list(csv.DictReader((folder / "volumes.csv").read_text().splitlines()))
 
 
 def test_a_folder_with_one_truncated_file(run, phantoms, tmp_path, capsys):
@@ -25,13 +32,83 @@ def test_a_folder_with_one_truncated_file(run, phantoms, tmp_path, capsys):
     assert len(list(out.glob("*.nii.gz"))) == len(list(out.glob("uncertainty/*"))) == 7
     assert "synthetic_03" in (out / "report.html").read_text()
 
-    first = next(csv.DictReader((out / "volumes.csv").read_text().splitlines()))
+    first = rows_of(out)[0]
     mask, image = (nibabel.load(folder / "=1+1.nii.gz") for folder in (out, inputs))
     smooth = mask.get_fdata() == 1
     assert (first["case"], first["class"]) == ("'=1+1", "smooth")
     voxel_ml = np.prod(mask.header.get_zooms()) / 1000
     assert float(first["volume_ml"]) == pytest.approx(smooth.sum() * voxel_ml, abs=1e-3)
     assert float(first["mean_intensity"]) == pytest.approx(image.get_fdata()[smooth].mean(), 1e-4)
+
+
+def test_one_files_volumes_are_printed_and_a_cut_organ_is_flagged(run, scan, tmp_path, capsys):
+    nibabel.save(nibabel.load(scan).slicer[:, :, :6], tmp_path / "half.nii")
+    out = tmp_path / "out"
+    main(["predict", str(tmp_path / "half.nii"), "--model", str(run.folder), "--out", str(out)])
+    row, printed = rows_of(out)[0], capsys.readouterr().out
+    assert row["cut_by_edge"] == "True" and f"at least {float(row['volume_ml']):.1f}" in printed
+    assert "Cut by the image's edge: smooth, striped, speckled" in printed
+
+
+def test_probabilities_are_compact_and_need_no_temporary_folder(run, scan, tmp_path, monkeypatch):
+    exact = lapformer.predict(scan, run, probabilities=True).probabilities
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    lapformer.predict(scan, run, tmp_path, probabilities=True)
+    path = tmp_path / "probabilities" / scan.name
+    stored = np.moveaxis(nibabel.load(path).get_fdata(), 3, 0)
+    np.testing.assert_allclose(stored, exact, atol=0.01)
+    assert path.stat().st_size < exact.nbytes / 8
+
+
+@pytest.mark.parametrize("format", ["seg.nrrd", "per-class"])
+def test_other_formats_hold_the_same_mask_and_go_on_too(run, scan, tmp_path, format):
+    expected = lapformer.predict(scan, run).array
+    (path,) = lapformer.predict(scan, run, tmp_path, format=format).masks.values()
+    mask = lapformer.read_mask(path / "striped.nii.gz" if path.is_dir() else path)
+    (striped,) = (class_id for class_id, name in mask.names.items() if name == "striped")
+    assert np.array_equal(mask.array == striped, expected == 2)
+    assert lapformer.predict(scan, run, tmp_path, format=format).skipped
+
+
+def test_structures_and_the_background_reach_the_outputs(run, scan, tmp_path):
+    model = open_model(run)
+    spec = model.spec.but(structures={"whole": (1, 2), "core": (2,), "other": (3,)}, background=255)
+    outcome = lapformer.predict(
+        scan, Segmenter([Model(spec, model.weights, model.graph)]), tmp_path
+    )
+    stored = nibabel.load(tmp_path / scan.name).get_fdata()
+    assert set(np.unique(stored)) == {1, 2, 3, 255}
+    whole = outcome.volumes()[0]
+    assert (whole["class"], whole["id"], whole["voxels"]) == ("whole", "1+2", (stored <= 2).sum())
+
+
+def test_a_split_and_what_the_model_was_trained_on(run, phantoms, tmp_path):
+    held_back = lapformer.predict(phantoms, run, tmp_path, split="val").cases
+    assert set(held_back) == {
+        name for name, side in run.plan.cases.items() if side.startswith("val")
+    }
+    every = lapformer.predict(phantoms, run, tmp_path)
+    assert len(every.masks) == 8 and set(every.skipped) == set(held_back)
+    assert {name for name, case in every.cases.items() if not case.trained_on} == set(held_back)
+
+
+def test_a_cine_is_segmented_frame_by_frame(run, case, tmp_path):
+    patient = case("cine_4d") / "data/training/patient001"
+    outcome = lapformer.predict(patient, run, tmp_path / "out", uncertainty=True)
+    masks = {name.removeprefix("patient001_"): nibabel.load(p) for name, p in outcome.masks.items()}
+    assert set(masks) == {"4d", "frame01", "frame04"} and masks["4d"].shape == (48, 48, 16, 4)
+    assert np.array_equal(masks["4d"].dataobj[..., 3], masks["frame04"].dataobj)
+    assert {row["frame"] for row in outcome.volumes()} == {None, 1, 2, 3, 4}
+
+
+def test_channels_are_found_by_the_models_names(case, monkeypatch):
+    monkeypatch.chdir(case("brats_predict"))
+    run = lapformer.train("cases.csv", "run", **TINY, steps=2)
+    listed = lapformer.predict("cases.csv", run, "a")
+    alone = lapformer.predict("data/BraTS20_Training_001", run, "b")
+    assert len(listed.masks) == 6 and not listed.errors + alone.errors
+    (case_,) = alone.cases.values()
+    assert case_.input_hash in {each.input_hash for each in listed.cases.values()}
 
 
 def test_a_sheared_affine_and_its_codes_survive(run, scan, tmp_path):
@@ -90,7 +167,7 @@ def test_dicom_to_seg_and_its_score(run, scan, tmp_path):
     assert leaks == [seg.masks["ct"]]
 
 
-def test_ranks_share_the_inputs(run, phantoms, tmp_path):
+def test_ranks_share_the_inputs_and_the_table(run, phantoms, tmp_path):
     ranks = [
         start(
             *("predict", phantoms / "images", "--model", run.folder, "--out", tmp_path),
@@ -100,6 +177,7 @@ def test_ranks_share_the_inputs(run, phantoms, tmp_path):
     ]
     assert all("Masks: 4" in rank.communicate()[0] for rank in ranks)
     assert len(list(tmp_path.glob("*.nii.gz"))) == 8
+    assert len((tmp_path / "volumes.csv").read_text().splitlines()) == 1 + 8 * 3
 
 
 def test_explain(run, scan, phantoms, tmp_path):

@@ -1,173 +1,225 @@
-"""`predict`: segment files and folders."""
+"""`predict`: segment files, folders and data sets."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
-from typing import Literal
+from threading import Event
+from typing import TypedDict, TypeGuard, Unpack, overload
+
+import numpy as np
 
 from lapformer import io
 from lapformer.config import Device, Precision
-from lapformer.data.pairing import group_channels
-from lapformer.errors import LapformerError
-from lapformer.files import Location, locations
-from lapformer.io.image import Image
+from lapformer.data.dataset import Case
+from lapformer.data.inputs import Part, find_inputs
+from lapformer.data.options import DataOptions
+from lapformer.errors import LapformerError, listing
+from lapformer.files import Location, as_path
 from lapformer.io.source import split_suffix
-from lapformer.model.segmenter import Prediction, Segmenter, load
-from lapformer.outputs.paths import (
-    CasePaths,
-    check_outputs,
-    listed_in,
-    make_job,
-    names_a_file,
-    without_outputs,
-)
-from lapformer.outputs.volumes import VolumeTable
-from lapformer.parallel import cores, ordered_map, rank_and_world
+from lapformer.model.arrays import ImageLike, as_image
+from lapformer.model.prediction import Prediction
+from lapformer.model.segmenter import Progress, Segmenter, load
+from lapformer.outputs import decisions, next_cases
+from lapformer.outputs.batch import Batch
+from lapformer.outputs.outcome import Outcome
+from lapformer.outputs.paths import CasePaths, Target, check_distinct, earlier_outputs
+from lapformer.outputs.writer import Method
 
 log = logging.getLogger(__name__)
 
-Format = Literal["dicom-seg"] | None
+Models = Location | Sequence[Location] | Segmenter
+
+SUGGESTIONS = 5
 
 
-@dataclass
-class Outcome:
-    """The masks that were written, by case, and a message for each input that failed."""
+class ImageOptions(TypedDict, total=False):
+    affine: np.ndarray | None
+    spacing_mm: Sequence[float] | None
+    clean: bool
+    largest_part: bool | Sequence[str]
+    probabilities: bool
+    uncertainty: bool
+    device: Device
+    precision: Precision
+    progress: Progress | None
+    cancel: Event | None
 
-    masks: dict[str, Path] = field(default_factory=dict)
-    errors: list[str] = field(default_factory=list)
-    report: Path | None = None
+
+class FileOptions(ImageOptions, total=False):
+    split: Part | None
+    only: Location | None
+    images: str | None
+    masks: str | None
+    preset: str | None
+    fold: int | None
+    series: str | None
+    allow_gaps: bool
+    trust_grid: bool
+    format: io.OutputFormat | None
+    report: bool
+    overwrite: bool
+    next: int | None
+    review: Location | None
+    accepted_to: Location | None
 
 
+@overload
 def predict(
-    inputs: Location | Sequence[Location],
-    model: Location | Sequence[Location],
+    inputs: ImageLike, model: Models, out: None = None, **options: Unpack[ImageOptions]
+) -> Prediction: ...
+@overload
+def predict(
+    inputs: ImageLike | Sequence[ImageLike],
+    model: Models,
     out: Location,
+    **options: Unpack[FileOptions],
+) -> Outcome: ...
+def predict(
+    inputs: ImageLike | Sequence[ImageLike],
+    model: Models,
+    out: Location | None = None,
     *,
+    split: Part | None = None,
     only: Location | None = None,
-    format: Format = None,
+    images: str | None = None,
+    masks: str | None = None,
+    preset: str | None = None,
+    fold: int | None = None,
+    series: str | None = None,
+    allow_gaps: bool = False,
+    trust_grid: bool = False,
+    affine: np.ndarray | None = None,
+    spacing_mm: Sequence[float] | None = None,
+    clean: bool = True,
+    largest_part: bool | Sequence[str] = False,
+    format: io.OutputFormat | None = None,
     report: bool = False,
     probabilities: bool = False,
     uncertainty: bool = False,
     overwrite: bool = False,
-    series: str | None = None,
-    allow_gaps: bool = False,
-    trust_grid: bool = False,
+    next: int | None = None,
+    review: Location | None = None,
+    accepted_to: Location | None = None,
     device: Device = "auto",
     precision: Precision = "auto",
-) -> Outcome:
-    """Segment files and folders. One that fails is listed in the outcome, and stops no other."""
-    out, options = Path(out), io.ReadOptions(trust_grid, allow_gaps, series)
-    paths = [Path(path) for path in locations(inputs)]
-    segmenter = load(model, device, precision)
-    maps = ["probabilities"] * probabilities + ["uncertainty"] * uncertainty
-    jobs, errors = _find_jobs(paths, only, out, segmenter, format, maps, options)
+    progress: Progress | None = None,
+    cancel: Event | None = None,
+) -> Prediction | Outcome:
+    """Segment files, folders or a data set into `out`; or, without `out`, one image into memory.
 
-    rank, world = rank_and_world()
-    mine, shard = jobs[rank::world], f"-rank{rank}" if world > 1 else ""
-    if names_a_file(out):
-        table, page = None, out.with_name(f"{split_suffix(out)[0]}_report")
+    An input that fails is listed in the outcome, and stops no other. Called again, it goes on with
+    the inputs that are left. The options are those of `lapformer predict --help`, and:
+
+    Args:
+        affine, spacing_mm: An array's geometry, as `Segmenter.predict` takes it.
+        clean: False is `--no-clean`.
+        largest_part: True for every class, or their names.
+        progress: Called with the cases done and their total; without `out`, with the slices.
+        cancel: Once it is set, `Cancelled` is raised. The cases that were finished are kept.
+    """
+    segmenter = model if isinstance(model, Segmenter) else load(model, device, precision)
+    reading = {"series": series, "allow_gaps": allow_gaps, "trust_grid": trust_grid}
+    layout = {"images": images, "masks": masks, "preset": preset, "fold": fold}
+    options = DataOptions.checked(reading | layout, "Bad option")
+    if out is None:
+        if any((split, only, images, masks, format, report, next, review, accepted_to)):
+            raise LapformerError("Without out, predict takes one image and writes nothing.")
+        return segmenter.predict(
+            io.read_image(inputs, options.reading) if _is_path(inputs) else inputs,
+            affine=affine,
+            spacing_mm=spacing_mm,
+            clean=clean,
+            largest_part=largest_part,
+            uncertainty=uncertainty,
+            probabilities=probabilities,
+            progress=progress,
+            cancel=cancel,
+        )
+
+    out = as_path(out, "out")
+    wanted = {"probabilities": probabilities, "uncertainty": uncertainty}
+    target = Target(out, format, tuple(kind for kind in wanted if wanted[kind]))
+    given = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    paths = [Path(each) for each in given if _is_path(each)]
+    if len(paths) == len(given) and affine is None and spacing_mm is None:
+        cases, errors = _find_cases(paths, segmenter, options, split, only, target)
     else:
-        table, page = VolumeTable(out / f"volumes{shard}.csv"), out / shard.lstrip("-")
-    outputs = [path for job in mine for path in (job.mask, *job.maps.values())]
-    check_outputs(jobs, outputs + [page / "report.html"] * report, overwrite)
+        trained, errors = segmenter.spec.preprocessing, []
+        cases = target.of_images([as_image(each, affine, spacing_mm, trained) for each in given])
+    if target.is_file and len(cases) > 1:
+        raise LapformerError(f"There are {len(cases)} inputs, so --out must be a folder.")
+    if target.is_file and any((next, review, accepted_to)):
+        raise LapformerError("--next, --review and --accepted-to need a folder as --out.")
+    check_distinct(cases)
+    review_file = as_path(review, "review") if review else out / decisions.REVIEW
+    if next is None:
+        next = SUGGESTIONS if split == "unlabelled" and not target.is_file else 0
+    uses_review = review or accepted_to or (next and review_file.exists())
+    decided = decisions.read_decisions(review_file) if uses_review else {}
 
-    review = None
-    if report:
-        from lapformer.report.review import ReviewWriter
-
-        review = ReviewWriter(page, "Predictions", segmenter.classes)
-        for message in errors:
-            review.add_failure("(unreadable)", message)
-
-    outcome = Outcome(errors=errors)
-    for job, done in _run(mine, segmenter, format, options, report):
-        if isinstance(done, str):
-            outcome.errors.append(done)
-            if review:
-                review.add_failure(job.name, done)
-            continue
-        image, result = done
-        outcome.masks[job.name] = job.mask
-        for warning in result.warnings:
-            log.warning("warning: %s: %s", job.name, warning)
-        if mine[1:] and (image.geometry.is_volume or len(outcome.masks) % 100 == 0):
-            log.info("%d of %d: %s", len(outcome.masks), len(mine), job.name)
-        if table:
-            table.add(job.name, image, result)
-        if review:
-            details = result.confidence, result.warnings, result.uncertainty
-            review.add(job.name, image, result, None, None, *details)
-        del done, image, result  # before the next scan is read
-    if table and outcome.masks:
-        table.save()
-    outcome.report = review.finish() if review else None
+    method = Method(segmenter, options.reading, clean, largest_part)
+    batch = Batch(method, target, report, overwrite, cancel)
+    batch.note_unreadable(paths, errors)
+    outcome = batch.run(cases, progress)
+    if decided:
+        decided = decisions.still_valid(decided, review_file, outcome.cases, out)
+    if accepted_to:
+        accepted = [outcome.cases[name] for name in decided if decided[name] == "accept"]
+        outcome.accepted = decisions.copy_accepted(
+            accepted, out, as_path(accepted_to, "accepted_to")
+        )
+    if next:
+        outcome.next = next_cases.suggest(list(outcome.cases.values()), decided, next, out)
+        next_cases.write_suggestions(outcome.next, out)
     return outcome
 
 
-def _find_jobs(
+def _is_path(given: object) -> TypeGuard[Location]:
+    return isinstance(given, str | PathLike)
+
+
+def _find_cases(
     paths: Sequence[Path],
-    only: Location | None,
-    out: Path,
     segmenter: Segmenter,
-    format: Format,
-    maps: Sequence[str],
-    options: io.ReadOptions,
+    options: DataOptions,
+    split: Part | None,
+    only: Location | None,
+    target: Target,
 ) -> tuple[list[CasePaths], list[str]]:
-    found = io.find_sources(paths, options)
+    """The cases, and a message for each input that cannot be one."""
+    found = find_inputs(
+        paths,
+        options,
+        split=split,
+        channel_names=segmenter.spec.channel_names,
+        channels=len(segmenter.spec.preprocessing.windows),
+        exclude=earlier_outputs(paths, target.path),
+    )
     for message in found.skipped:
         log.warning(message)
-    sources, errors = without_outputs(found.sources, paths, out), list(found.errors)
-    if only:
-        sources = listed_in(Path(only), sources)
-    if not sources:
-        nothing = f"There is no scan or picture in {', '.join(map(str, paths))}."
-        raise LapformerError(errors[0] if errors else nothing)
-    cases = group_channels(sources, len(segmenter.spec.preprocessing.windows))
-    if names_a_file(out) and cases[1:]:
-        raise LapformerError(f"There are {len(cases)} inputs, so --out must be a folder.")
-    jobs = []
-    for name, channels in cases:
+    chosen = _listed_in(as_path(only, "only"), found.cases) if only else found.cases
+    cases, errors = [], list(found.errors)
+    if not chosen and not (errors and target.path.is_dir()):
+        nothing = f"There is no {f'{split} case' if split else 'scan or picture'} in "
+        raise LapformerError(errors[0] if errors else f"{nothing}{listing(paths)}.")
+    for case in chosen:
         try:
-            jobs.append(make_job(name, channels, out, format, maps))
+            cases.append(target.of_files(case.name, case.images))
         except LapformerError as error:
             errors.append(str(error))
-    return jobs, errors
+    return cases, errors
 
 
-def _run(
-    jobs: Sequence[CasePaths],
-    segmenter: Segmenter,
-    format: Format,
-    options: io.ReadOptions,
-    report: bool,
-) -> Iterator[tuple[CasePaths, tuple[Image, Prediction] | str]]:
-    """Segment and save each job, and yield its result or its error."""
-
-    def attempt(job: CasePaths) -> tuple[CasePaths, tuple[Image, Prediction] | str]:
-        wanted = {kind: kind in job.maps for kind in ("probabilities", "uncertainty")}
-        try:
-            image = io.read_channels(job.sources, options)
-            try:
-                result = segmenter.predict(
-                    image,
-                    probabilities=wanted["probabilities"],
-                    uncertainty=wanted["uncertainty"] or report,
-                )
-            except LapformerError as error:
-                raise LapformerError(f"Cannot segment {job.sources[0]}: {error}") from error
-            result.save(job.mask, format)
-            if result.probabilities is not None:
-                io.write_map(result.probabilities, result.geometry, job.maps["probabilities"])
-            if result.uncertainty is not None and wanted["uncertainty"]:
-                doubt = result.uncertainty[None].astype("float32") / 255
-                io.write_map(doubt, result.geometry, job.maps["uncertainty"])
-        except LapformerError as error:
-            return job, str(error)
-        return job, (image, result)
-
-    # A volume keeps every core busy by itself, and two at once would double the memory.
-    pictures = all(job.mask.suffix == ".png" for job in jobs)
-    with ThreadPoolExecutor(cores()) as pool:
-        yield from ordered_map(pool, attempt, jobs, ahead=cores() if pictures else 0)
+def _listed_in(file: Path, cases: Sequence[Case]) -> list[Case]:
+    """The cases that a text file names, one to a line, by their own name or an image's."""
+    try:
+        lines = [line.strip() for line in file.read_text(encoding="utf-8-sig").splitlines()]
+    except UnicodeError as error:
+        raise LapformerError(f"{file} is not UTF-8 text.") from error
+    own = {case.name for case in cases}
+    names = {line if line in own else split_suffix(Path(line))[0] for line in lines if line}
+    by_image = names - own
+    if missing := sorted(by_image - {image.name for case in cases for image in case.images}):
+        raise LapformerError(f"{file} names images that are not in the input: {listing(missing)}.")
+    return [c for c in cases if c.name in names or any(i.name in by_image for i in c.images)]

@@ -2,54 +2,123 @@
 
 import sys
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+if TYPE_CHECKING:
+    from lapformer.outputs.outcome import Outcome
+
+_MAIN, _INPUTS, _OUTPUTS, _LOOP, _MACHINE = (
+    Parameter(group=Group(name, sort_key=position))
+    for position, name in enumerate(("Main", "Inputs", "Outputs", "Labelling", "Machine"))
+)
 
 
 def run(
-    inputs: list[Path],
+    inputs: Annotated[list[Path], _MAIN],
     /,
     *,
-    model: list[str],
-    out: Path,
-    only: Path | None = None,
-    format: Literal["dicom-seg"] | None = None,
-    report: bool = False,
-    probabilities: bool = False,
-    uncertainty: bool = False,
-    overwrite: bool = False,
-    series: str | None = None,
-    allow_gaps: bool = False,
-    trust_grid: bool = False,
-    device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
-    precision: Literal["auto", "float32", "bf16"] = "auto",
+    model: Annotated[list[str], _MAIN],
+    out: Annotated[Path, _MAIN],
+    report: Annotated[bool, _MAIN] = False,
+    split: Annotated[Literal["train", "val", "test", "unlabelled"] | None, _MAIN] = None,
+    format: Annotated[
+        Literal["seg.nrrd", "dicom-seg", "rtstruct", "per-class"] | None, _MAIN
+    ] = None,
+    only: Annotated[Path | None, _INPUTS] = None,
+    images: Annotated[str | None, _INPUTS] = None,
+    masks: Annotated[str | None, _INPUTS] = None,
+    preset: Annotated[str | None, _INPUTS] = None,
+    fold: Annotated[int | None, _INPUTS] = None,
+    series: Annotated[str | None, _INPUTS] = None,
+    allow_gaps: Annotated[bool, _INPUTS] = False,
+    trust_grid: Annotated[bool, _INPUTS] = False,
+    probabilities: Annotated[bool, _OUTPUTS] = False,
+    uncertainty: Annotated[bool, _OUTPUTS] = False,
+    no_clean: Annotated[bool, _OUTPUTS] = False,
+    largest_part: Annotated[bool, _OUTPUTS] = False,
+    largest_part_of: Annotated[list[str] | None, _OUTPUTS] = None,
+    overwrite: Annotated[bool, _OUTPUTS] = False,
+    next: Annotated[int | None, _LOOP] = None,
+    review: Annotated[Path | None, _LOOP] = None,
+    accepted_to: Annotated[Path | None, _LOOP] = None,
+    device: Annotated[Literal["auto", "cpu", "cuda", "mps"], _MACHINE] = "auto",
+    precision: Annotated[Literal["auto", "float32", "bf16"], _MACHINE] = "auto",
 ) -> int:
-    """Segment scans or photos.
+    """Segment scans or photos. If it is stopped, the same command goes on.
+
+    ```
+    lapformer predict scan.nii.gz --model abdomen-ct --out mask.nii.gz
+    lapformer predict data --split test --model my-run --out masks --report
+    ```
 
     Args:
-        inputs: Files, DICOM folders, or folders of either.
+        inputs: Files, DICOM folders, folders of either, a data set or a manifest.
         model: A run, a model folder, an ONNX file, abdomen-ct or skin-lesion. Repeat to average.
         out: A folder; or, for one input, a file name.
-        only: A text file that names the inputs to take, such as a run's test_images.txt.
-        format: Write DICOM SEG, for DICOM inputs.
         report: Also write a page for reviewing the masks.
-        probabilities: Also write each class's probability.
-        uncertainty: Also write one minus the winning probability.
-        overwrite: Replace earlier outputs. Inputs are never replaced.
+        split: Take only these cases of a data set.
+        format: Default: the input's own, NIfTI for DICOM, and PNG for photos.
+        only: A text file that names the inputs to take, such as a run's test_images.txt.
+        images: Where a data set's images are, as a pattern.
+        masks: Where its masks are. They are never inputs.
+        preset: A well-known data set's own split, as in train.
+        fold: The fold that --split train and val speak of, as in train.
         series: Read only the DICOM series with this number, UID or description.
         allow_gaps: Accept DICOM series with missing slices or uneven steps.
         trust_grid: Join a case's channels voxel by voxel, whatever their headers say.
+        probabilities: Also write each class's probability.
+        uncertainty: Also write one minus the winning probability.
+        no_clean: Keep the network's own mask, with its doubtful stray parts and holes.
+        largest_part: Keep only each class's largest part. This deletes a second lesion.
+        largest_part_of: The same for this class alone. Repeat for more.
+        overwrite: Replace outputs of other models or inputs. Inputs are never replaced.
+        next: Name this many cases to correct next. Default: 5 with --split unlabelled.
+        review: The decisions saved from the review page. Default: review.csv in --out.
+        accepted_to: Copy the masks that were accepted there into this folder of labels.
         device: Where the network runs.
         precision: auto is bf16 where the hardware is faster at it.
     """
     options = dict(locals())
     from lapformer.api.predict import predict
 
+    options["clean"] = not options.pop("no_clean")
+    options["largest_part"] = options.pop("largest_part_of") or largest_part
     outcome = predict(**options)
     for message in outcome.errors:
         print(f"error: {message}", file=sys.stderr)
-    if outcome.masks:
-        masks = list(outcome.masks.values())
-        print(f"Masks: {len(masks)} in {out}" if masks[1:] else f"Mask: {masks[0]}")
+    _print(outcome, out)
+    if accepted_to:
+        print(f"Accepted masks copied to {accepted_to}: {len(outcome.accepted)}")
+    return 2 if outcome.errors else 0
+
+
+def _print(outcome: "Outcome", out: Path) -> None:
+    from lapformer.errors import listing
+    from lapformer.outputs.next_cases import NEXT
+    from lapformer.report.prediction import volume_table
+    from lapformer.report.tables import printable
+
+    cases = list(outcome.cases.values())
+    if len(cases) == 1:
+        if len(cases[0].frames) == 1:
+            print(volume_table(cases[0].frames[0].volumes, cases[0].frames[0].confidence).text())
+        print(f"Mask: {outcome.masks[cases[0].case]}")
+    elif cases:
+        print(f"Masks: {len(cases)} in {out}")
+        flagged = {
+            "With warnings": [case.case for case in cases if case.warnings],
+            "With a class cut by the image's edge": [case.case for case in cases if case.cut],
+            "Trained on, so no test of the model": [case.case for case in cases if case.trained_on],
+        }
+        for title, names in flagged.items():
+            if names:
+                print(printable(f"{title}: {len(names)} ({listing(names, 3)})"))
     if outcome.report:
         print(f"Page: {outcome.report}")
-    return 2 if outcome.errors else 0
+    if outcome.next:
+        print(f"Correct these next, which are doubtful and unlike each other ({out / NEXT}):")
+    for each in outcome.next:
+        reason = f"; {each.reason}" if each.reason else ""
+        print(printable(f"  {each.case}: confidence {each.confidence:.2f}{reason}"))

@@ -1,1 +1,1 @@
-"""What `predict` leaves in a folder: where each file goes, and the table of volumes."""
+"""What `predict` leaves in a folder: the masks, their record and table, and what to do next."""
