@@ -1,36 +1,33 @@
 """Finding the cases. Files are empty where names alone must decide."""
 
 import json
+import os
+import re
+import shlex
 
 import numpy as np
 import pytest
 from dicom_series import write_ct_series
+from small_datasets import checked, files_of, table, touch
 
 from lapformer.data.layouts import find_dataset
-from lapformer.data.loading import load_case
-from lapformer.data.pairing import group_channels, pair
 from lapformer.errors import LapformerError
-from lapformer.io import Source, read_image, write_mask
+from lapformer.io import read_image, write_mask
 from lapformer.io.image import Mask
 
 
-def touch(root, *names):
-    for name in names:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).touch()
+def offered(text):
+    """The options on each line of a message, as a shell would read them."""
+    lines = (shlex.split(line) for line in re.findall(r'--images ".*" --masks ".*"', str(text)))
+    return [{"images": words[1], "masks": words[3]} for words in lines]
 
 
-def named(*names):
-    return [Source(name, (), "nifti") for name in names]
-
-
-def files_of(dataset):
-    return [
-        tuple(
-            source.location.relative_to(dataset.root).as_posix() for source in (*c.images, c.mask)
-        )
-        for c in dataset.cases
+def for_cases(root, templates, numbers=(1, 2, 3)):
+    rows = [
+        tuple(template.replace("#", str(number)) for template in templates) for number in numbers
     ]
+    touch(root, *sum(rows, ()))
+    return rows
 
 
 @pytest.mark.parametrize(
@@ -68,10 +65,159 @@ def test_folders_pair_without_a_script(tmp_path, image, mask, split):
     dataset = find_dataset(tmp_path)
     assert files_of(dataset) == pairs
     assert {case.split for case in dataset.cases} == {split}
-    assert {s.location for s in dataset.unpaired} == {
-        tmp_path / image.format(7),
-        tmp_path / mask.format(8),
-    }
+    assert [case.images[0].location for case in dataset.unlabelled] == [tmp_path / image.format(7)]
+    assert [source.location for source in dataset.unpaired] == [tmp_path / mask.format(8)]
+
+
+@pytest.mark.parametrize(
+    ("files", "channels", "classes"),
+    [
+        (["images/a#.jpg", "masks/a#_segmentation.png"], (), ()),
+        (["Train_Folder/img/T-#.tif", "Train_Folder/labelcol/T-#.png"], (), ()),
+        (["training/images/2#_training.tif", "training/1st_manual/2#_manual1.gif"], (), ()),
+        (["lgg-segmentation/TCGA_#/TCGA_#_4.tif", "lgg-segmentation/TCGA_#/TCGA_#_4_mask.tif"], (), ()),
+        (["p#/t2.nii.gz", "p#/tumour_mask.nii.gz"], (), ()),
+        (["p#/scan_77#.nrrd", "p#/Segmentation.seg.nrrd"], (), ()),
+        (["ct_train_100#_image.nii.gz", "ct_train_100#_label.nii.gz"], (), ()),
+        (["a#.nii.gz", "a#.nii.gz.seg.nrrd"], (), ()),
+        (["sub-0#/anat/sub-0#_T2w.nii", "derivatives/labels/sub-0#/anat/sub-0#_T2w_seg.nii"], (), ()),
+        (["B-0#-000/B-0#-000-t1c.nii", "B-0#-000/B-0#-000-t2f.nii", "B-0#-000/B-0#-000-seg.nii"], ("t1c", "t2f"), ()),
+        (["p#/CTres.nii.gz", "p#/SUV.nii.gz", "p#/SEG.nii.gz"], ("CTres", "SUV"), ()),
+        (["images/c#__CT.nii.gz", "images/c#__PT.nii.gz", "labels/c#.nii.gz"], ("CT", "PT"), ()),
+        (["t1/c#.nii", "t2/c#.nii", "masks/c#.nii"], ("t1", "t2"), ()),
+        (["imagesTr/a#_0000.png", "imagesTr/a#_0001.png", "labelsTr/a#.png"], ("0000", "0001"), ()),
+        (["s#/ct.nii", "s#/segmentations/rib_left_1.nii", "s#/segmentations/spleen.nii"], (), ("rib_left_1", "spleen")),
+        (["s#/ct.nii", "s#/pet.nii", "s#/masks/liver.nii"], ("ct", "pet"), ("liver",)),
+        (["n#/images/n#.png", "n#/masks/0ab54c8812de77f0#.png", "n#/masks/f3c1d9e0aa417b65#.png"], (), ()),
+    ],
+)  # fmt: skip
+def test_common_layouts_are_found_and_printed_as_patterns(tmp_path, files, channels, classes):
+    rows = for_cases(tmp_path, files)
+    found = table(tmp_path)
+    (patterns,) = offered(found.patterns())
+    for dataset in (found, table(tmp_path, **patterns)):
+        assert files_of(dataset) == rows and not dataset.unlabelled + dataset.unpaired
+        assert dataset.channel_names == channels
+        assert tuple(dataset.legend.labels.names.values()) == classes
+
+
+@pytest.mark.parametrize(
+    ("files", "meant"),
+    [
+        (["images/2#_training.tif", "1st_manual/2#_manual1.gif", "mask/2#_training_mask.gif"], [0, 1]),
+        (["images/#.png", "vessels/#.png", "mask/#.png"], [0, 1]),
+        (["Image_0#L.jpg", "Image_0#L_1stHO.png", "Image_0#L_2ndHO.png"], [0, 1]),
+        (["I0#/I0#_Dermoscopic_Image/I0#.bmp", "I0#/I0#_lesion/I0#_lesion.bmp"], [0, 1]),
+        (["images/a#.png", "targets/a#.png"], [0, 1]),
+        (["a#.png", "a#_mask_1.png", "a#_mask_2.png"], [0, 2]),
+        (["a#.png", "a#_mask_1.png", "a#_mask_2.png"], [0, 1, 2]),
+        (["images/a#.png", "masks/disc/a#.png", "masks/cup/a#.png"], [0, 2, 1]),
+        (["c#/imaging.nii", "c#/segmentation.nii", "c#/instances/kidney_annotation-1.nii"], [0, 1]),
+        (["p#/ct.nii", "p#/masks/rater_a.nii", "p#/masks/rater_b.nii"], [0, 2]),
+        (["p#/ct.nii", "p#/dose.nii", "p#/mask.nii"], [0, 2]),
+        (["p#/ct.nii", "p#/dose.nii", "p#/mask.nii"], [0, 1, 2]),
+    ],
+)  # fmt: skip
+def test_two_readings_are_a_stop_that_offers_both(tmp_path, files, meant):
+    rows = for_cases(tmp_path, files)
+    with pytest.raises(LapformerError) as stop:
+        table(tmp_path)
+    readings = [
+        files_of(table(tmp_path, **each))
+        for each in offered(stop.value)
+        if each["masks"] != "{case}/seg.nii.gz"
+    ]
+    assert [tuple(row[index] for index in meant) for row in rows] in readings
+
+
+@pytest.mark.parametrize(
+    ("files", "images", "masks"),
+    [
+        (["a/x#.png", "b/x#.png"], "a", "b"),
+        (["a/x#.png", "b/x#.png"], None, "b/"),
+        (["a/x#.png", "masks/x#.png"], "./a/*.png", None),
+        (["x#.png", "x#_a.png"], "{case}.png", "{case}_a.png"),
+        (["x#.PNG", "x#_a.png"], "*.png", "*_a.png"),
+        (["a/x#.v2.jpg", "b/x#.v2.png"], "a/{case}", "b\\{case}.*"),
+        (["a/0#.png", "b/m_#.png"], "a/{case}.png", "b/m_{case}.png"),
+        (["a/c_#.nii", "b/c_#_left_kidney.nii", "b/c_#_liver.nii"], "a/{case}.nii", "b/{case}_{class}.nii"),
+        (["c_#_t1_ce.nii", "c_#_t2.nii", "m/c_#.nii"], "{case}_{channel}.nii", "m/{case}.nii"),
+        (["c#_a.nii", "c#_b.nii", "c#_seg.nii"], "{case}_{channel}.nii", None),
+        (["s#/deep/er/i.png", "s#/m.png"], "{case}/**/i.png", "{case}/m.png"),
+        (["site#/i/1.png", "site#/m/1.png"], "*/i/{case}.png", "*/m/{case}.png"),
+        (["p#/i/1.png", "p#/m/1.png"], "{patient}/i/{case}.png", "{patient}/m/{case}.png"),
+        (["(a+b) [#].png", "(a+b) [#] m.png"], "(a+b) [{case}].png", "(a+b) [{case}] m.png"),
+    ],
+)  # fmt: skip
+def test_patterns_say_any_layout(tmp_path, files, images, masks):
+    rows = for_cases(tmp_path, files)
+    dataset = table(tmp_path, images=images, masks=masks)
+    assert files_of(dataset) == rows and not dataset.unlabelled + dataset.unpaired
+    assert len({case.name for case in dataset.cases}) == 3 and not dataset.errors
+
+
+def test_patterns_may_lead_out_of_the_data_set(tmp_path):
+    for_cases(tmp_path, ["data/a#.png", "elsewhere/a#.png"])
+    for masks in ("../elsewhere/{case}.png", str(tmp_path / "elsewhere")):
+        dataset = table(tmp_path / "data", masks=masks)
+        assert [case.name for case in dataset.cases] == ["a1", "a2", "a3"]
+
+
+@pytest.mark.parametrize(
+    ("images", "masks", "cause"),
+    [
+        ("{name}.png", "m", r"no field \{name\}"),
+        ("*.tif", "m", r'"\*.tif" matches nothing.* such as .*a1_'),
+        ("{case}_*.png", "m/{case}.png", r"several images.*\{channel\}"),
+    ],
+)
+def test_a_wrong_pattern_says_why(tmp_path, images, masks, cause):
+    for_cases(tmp_path, ["a#_x.png", "a#_y.png", "m/a#.png"], [1])
+    with pytest.raises(LapformerError, match=cause):
+        table(tmp_path, images=images, masks=masks)
+
+
+def test_a_mask_never_falls_to_another_cases_image(tmp_path):
+    for_cases(
+        tmp_path, ["p#/CT_image.nii", "p#/CT_mask.nii", "p#/PET_image.nii", "p#/PET_mask.nii"]
+    )
+    touch(tmp_path, "p4/PET_image.nii", "p4/CT_mask.nii", "p5/1.png", "p5/2_mask.png")
+    touch(tmp_path, "7.png", "7_2_mask.png")
+    dataset = table(tmp_path)
+    assert (len(dataset.cases), len(dataset.unlabelled), len(dataset.unpaired)) == (6, 3, 3)
+
+
+def test_a_missing_channel_is_a_stop_unless_skipped(tmp_path):
+    for_cases(tmp_path, ["p#/t1.nii", "p#/t2.nii", "p#/seg.nii"])
+    (tmp_path / "p2/t2.nii").unlink()
+    assert re.search(r"p2 \(t2\).*--skip-incomplete", table(tmp_path).errors[0])
+    dataset = table(tmp_path, skip_incomplete=True)
+    assert [case.name for case in dataset.cases] == ["p1", "p3"] and not dataset.errors
+
+
+@pytest.mark.parametrize(
+    "corrected", ["masks/a2.seg.nrrd", "masks/a2-label.nrrd", "images/a2_Segmentation.seg.nrrd"]
+)
+def test_a_correction_takes_the_place_of_the_first_mask(tmp_path, corrected):
+    for_cases(tmp_path, ["images/a#.nii.gz", "masks/a#.nii.gz"])
+    os.utime(tmp_path / "masks/a2.nii.gz", (0, 0))
+    dataset = table(touch(tmp_path, corrected))
+    assert [row[1:] for row in files_of(dataset)][:2] == [("masks/a1.nii.gz",), (corrected,)]
+    assert "corrections (1)" in dataset.notes[0]
+
+
+def test_our_own_results_inside_a_data_set_are_no_part_of_it(tmp_path):
+    rows = for_cases(tmp_path, ["images/a#.png", "masks/a#.png"])
+    for_cases(tmp_path, ["out/a#.png", "out/uncertainty/a#.npz", "out/volumes.csv"])
+    dataset = table(tmp_path)
+    assert files_of(dataset) == rows and not dataset.unlabelled
+
+
+def test_names_may_give_the_split(tmp_path):
+    for_cases(
+        tmp_path, [f"{split}_#{end}.bmp" for split in ("train", "testA") for end in ("", "_anno")]
+    )
+    assert [case.split for case in table(tmp_path).cases] == ["test"] * 3 + ["train"] * 3
 
 
 def test_splits_may_reuse_names(tmp_path):
@@ -80,11 +226,6 @@ def test_splits_may_reuse_names(tmp_path):
     )
     cases = find_dataset(tmp_path).cases
     assert [(case.name, case.patient) for case in cases] == [("test_1",) * 2, ("train_1",) * 2]
-
-
-def test_a_folder_of_slices_is_one_patient(tmp_path):
-    touch(tmp_path, *(f"{k}/k{p}/{n}.png" for k in ("img", "gt") for p in range(5) for n in (1, 2)))
-    assert [case.patient for case in find_dataset(tmp_path).cases][:4] == ["k0", "k0", "k1", "k1"]
 
 
 def test_a_manifest_lists_channels_and_may_spell_accents_either_way(tmp_path):
@@ -98,7 +239,8 @@ def test_a_manifest_lists_channels_and_may_spell_accents_either_way(tmp_path):
 def test_transunet(tmp_path):
     touch(tmp_path, "train_npz/case0005_slice012.npz", "test_vol_h5/case0001.npy.h5")
     assert [
-        (c.name, c.patient, c.split, c.images == (c.mask,)) for c in find_dataset(tmp_path).cases
+        (c.name, c.patient, c.split, c.images[0].paths == c.masks[0].source.paths)
+        for c in find_dataset(tmp_path).cases
     ] == [
         ("case0001", "case0001", "test", True),
         ("case0005_slice012", "case0005", "train", True),
@@ -114,17 +256,32 @@ def test_nnunet(tmp_path):
     (tmp_path / "splits_final.json").write_text('[{"train": ["a_001"], "val": ["a_002"]}]')
     dataset = find_dataset(tmp_path)
     assert [(case.name, len(case.images)) for case in dataset.cases] == [("a_001", 2), ("a_002", 2)]
-    assert (dataset.class_names, dataset.ignore_label) == ({1: "kidney", 2: "tumour"}, 3)
-    assert (dataset.modalities, dataset.folds, dataset.unpaired) == (
-        ("CT", "MR"),
-        (("a_002",),),
-        (),
+    assert (dataset.legend.labels.names, dataset.legend.labels.ignore) == (
+        {1: "kidney", 2: "tumour"},
+        3,
     )
+    assert dataset.channel_names == ("CT", "T2") and dataset.folds[0].val == ("a_002",)
+    assert [(case.name, case.split) for case in dataset.unlabelled] == [("a_003", "test")]
 
-    labels["kidney"] = [1, 2]
+
+def test_nnunets_own_rules_are_obeyed(tmp_path):
+    for name in ("case", "case_0000"):
+        touch(tmp_path, f"imagesTr/{name}_0000.nrrd", f"labelsTr/{name}.nrrd")
+        touch(tmp_path, f"imagesTr/{name}_0000.png", f"labelsTr/{name}.png")
+    description = {"channel_names": {"0": "CT"}, "labels": {"a": 1}, "file_ending": ".nrrd"}
     (tmp_path / "dataset.json").write_text(json.dumps(description))
-    with pytest.raises(LapformerError, match="'kidney' is a region"):
-        find_dataset(tmp_path)
+    assert files_of(table(tmp_path)) == [
+        ("imagesTr/case_0000.nrrd", "labelsTr/case.nrrd"),
+        ("imagesTr/case_0000_0000.nrrd", "labelsTr/case_0000.nrrd"),
+    ]
+
+    listed = {
+        "x": {"images": ["imagesTr/case_0000.png"], "label": str(tmp_path / "labelsTr/case.png")}
+    }
+    (tmp_path / "dataset.json").write_text(json.dumps(description | {"dataset": listed}))
+    dataset = table(tmp_path)
+    assert dataset.cases[0].name == "x"
+    assert files_of(dataset) == [("imagesTr/case_0000.png", "labelsTr/case.png")]
 
 
 def test_decathlon(tmp_path):
@@ -140,8 +297,11 @@ def test_decathlon(tmp_path):
     (tmp_path / "dataset.json").write_text(json.dumps(description))
     dataset = find_dataset(tmp_path)
     assert files_of(dataset) == [("imagesTr/a.nii.gz", "labelsTr/a.nii.gz")]
-    assert (dataset.class_names, dataset.modalities) == ({1: "oedema"}, ("MR", "MR"))
-    assert "b.nii.gz does not exist" in dataset.errors[0]
+    assert (dataset.legend.labels.names, dataset.channel_names) == (
+        {1: "oedema"},
+        ("FLAIR", "t1gd"),
+    )
+    assert "b.nii.gz does not exist" in dataset.broken[0]
 
 
 @pytest.mark.parametrize(
@@ -174,6 +334,7 @@ def test_a_manifest_as_spreadsheets_save_it(tmp_path, text):
         (b"image,mask\na,1.png,b.png", "line 2 has more cells"),
         (b"image,mask\nc.png,b.png", r"line 2: .*c\.png does not exist"),
         (b"a.png,b.png", "needs a header"),
+        (b"image,mask_1,mask_2\na.png,b.png,b.png", "several mask columns"),
         (b"image,mask\n\xe9.png,b.png", "CSV UTF-8"),
     ],
 )
@@ -182,6 +343,24 @@ def test_an_unclear_manifest_is_refused(tmp_path, content, cause):
     (tmp_path / "cases.csv").write_bytes(content)
     with pytest.raises(LapformerError, match=cause):
         find_dataset(tmp_path / "cases.csv")
+
+
+def test_a_manifest_is_taken_at_its_word(tmp_path):
+    for_cases(tmp_path, ["a#.nii", "b#.nii", "mask#.nii", "n#.nii"])
+    rows = [
+        f"a{n}.nii,mask{n}.nii,512,b{n}.nii,n{n}.nii,{who},61"
+        for n, who in ((1, "n/a"), (2, "N/A"))
+    ]
+    header = "image_odd,image_t1,image_width,mask_liver,mask_node,patient_code,age"
+    (tmp_path / "t.csv").write_text("\n".join([header, *rows, "a3.nii,mask3.nii,9,,,,"]))
+    dataset = table(tmp_path / "t.csv")
+    assert files_of(dataset)[0] == ("a1.nii", "mask1.nii", "b1.nii", "n1.nii")
+    assert dataset.channel_names == ("odd", "t1") and len(dataset.unlabelled) == 1
+    assert list(dataset.legend.labels.names.values()) == ["liver", "node"]
+    assert (
+        dataset.patients.startswith("2 patients")
+        and "ignored: image_width, age." in dataset.notes[0]
+    )
 
 
 @pytest.mark.parametrize(
@@ -196,30 +375,35 @@ def test_dicom_series_pair_with_their_masks(tmp_path, series, mask):
         write_mask(
             Mask(np.uint8(image.array[0] > 50), image.geometry), tmp_path / mask.format(number)
         )
-    cases = find_dataset(tmp_path).cases
-    assert len(cases) == 2
-    for image, labels in map(load_case, cases):
+    checkup = checked(tmp_path)
+    assert len(checkup.cases) == 2
+    for image, labels in map(checkup.survey.load, checkup.cases):
         np.testing.assert_array_equal(labels.array, image.array[0] > 50)
 
 
-def test_a_folder_without_pairs_says_what_is_expected(tmp_path):
-    touch(tmp_path, "a.png", "b.png")
-    with pytest.raises(LapformerError, match=r"a\.png, b\.png.*images/ and masks/"):
+def test_a_seg_of_another_series_is_not_paired_by_its_name(tmp_path):
+    hounsfield = np.random.default_rng(0).integers(-99, 99, (8, 8, 3))
+    for folder in ("data/images/p1", "other"):
+        write_ct_series(tmp_path / folder, hounsfield, np.eye(4))
+    image = read_image(tmp_path / "other")
+    write_mask(Mask(np.uint8(image.array[0] > 50), image.geometry), tmp_path / "data/masks/p1.dcm")
+    with pytest.raises(LapformerError, match="no image with a mask"):
+        table(tmp_path / "data")
+
+
+def test_a_refusal_says_what_was_seen(tmp_path):
+    touch(tmp_path, "a.png", "b.png", "a.xml", "b.xml", "rest.zip")
+    seen = r"a\.png, b\.png.*2 \.xml, 1 \.zip.*XML.*Unpack.*--images.*images/ and masks/"
+    with pytest.raises(LapformerError, match=seen):
         find_dataset(tmp_path)
 
 
-def test_predictions_pair_with_truth_and_nothing_is_guessed():
-    predicted = named("img0001", "test0002", "liver_3_0000", "train0004", "x_5", "x_05")
-    truth = named("label0001", "test0002_segmentation", "liver_3", "test0004", "x_005_mask")
-    pairs, only_predicted, only_truth = pair(predicted, truth)
-    assert set(pairs) == set(zip(predicted[:3], truth[:3], strict=True))
-    assert (set(only_predicted), set(only_truth)) == (set(predicted[3:]), set(truth[3:]))
-
-
-def test_numbered_files_are_channels_only_where_they_fit():
-    def sizes(sources, channels):
-        return [(name, len(group)) for name, group in group_channels(sources, channels)]
-
-    assert sizes(named("a_0001", "a_0000", "b_0000", "c"), 2) == [("a", 2), ("b", 1), ("c", 1)]
-    assert sizes(named("a_0000"), 1) == [("a_0000", 1)]
-    assert [size for _, size in sizes(named(*(f"f_000{n}" for n in range(5))), 3)] == [1] * 5
+def test_the_synapse_preset_takes_the_raw_scans_alone(tmp_path):
+    for kind in ("img", "label"):
+        touch(tmp_path, *(f"RawData/Training/{kind}/{kind}00{n}.nii.gz" for n in ("01", "37")))
+        touch(tmp_path, f"RegData/Training-Training/{kind}/0001/{kind}0037-0001.nii.gz")
+    cases = table(tmp_path, preset="synapse").cases
+    assert [(case.images[0].location.name, case.split) for case in cases] == [
+        ("img0001.nii.gz", "test"),
+        ("img0037.nii.gz", "train"),
+    ]

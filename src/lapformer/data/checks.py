@@ -24,7 +24,7 @@ class MaskFacts:
     """What the checks need to know of one mask.
 
     Attributes:
-        voxels: For each id that occurs, 0 included.
+        voxels: For each id that occurs, 0 included and the ignore label not.
         surrounding: The id that fills most of the mask and of its border, if that is not 0.
         has_void_outline: 255 runs as a thin line around the other classes.
         is_sparse: Its labelled slices stand alone.
@@ -39,7 +39,10 @@ class MaskFacts:
     thumbnail: np.ndarray | None
 
 
-def mask_facts(ids: np.ndarray, voxels: dict[int, int], file: object) -> MaskFacts:
+def mask_facts(
+    ids: np.ndarray, counts: dict[int, int], ignore: int | None, file: object
+) -> MaskFacts:
+    voxels = {i: count for i, count in counts.items() if i != ignore} or {0: 0}
     commonest = max(voxels, key=voxels.__getitem__)
     is_around = commonest != 0 and len(voxels) > 1 and np.mean(_border(ids) == commonest) >= 0.6
     may_be_void = _VOID in voxels and any(0 < i < _SMALL_IDS_BELOW for i in voxels)
@@ -78,8 +81,8 @@ def label_stops(masks: Sequence[MaskFacts], codebook: Codebook, options: DataOpt
     checks: list[Callable[[Sequence[MaskFacts]], str | None]] = []
     if options.background is None and not codebook.is_named:
         checks.append(_other_background)
-    if not options.classes and codebook.labels.ignore != _VOID:
-        checks += [] if codebook.labels.is_named and _names_void(codebook) else [_void_outline]
+    if not options.classes and not _names_void(codebook):
+        checks.append(_void_outline)
     if not options.classes and not codebook.is_named:
         checks.append(_instances)
     if options.unlabelled_slices is None:
@@ -208,7 +211,7 @@ def mixed_modalities(facts: Mapping[str, CaseFacts]) -> Iterator[str]:
 def solid_void(
     masks: Sequence[MaskFacts], codebook: Codebook, options: DataOptions
 ) -> Iterator[str]:
-    ids = {i for mask in masks for i in mask.voxels} - {0, codebook.labels.ignore}
+    ids = {i for mask in masks for i in mask.voxels} - {0}
     if options.classes or _VOID not in ids or _names_void(codebook) or codebook.labels.background:
         return
     if len(ids) > 1 and max(ids - {_VOID}) < _SMALL_IDS_BELOW:

@@ -9,7 +9,6 @@ from lapformer.data.options import DataOptions
 from lapformer.errors import LapformerError, listing
 from lapformer.io.coding import Evidence, MaskCoding, decide_coding
 from lapformer.labels import (
-    EVERY_CLASS,
     MAX_ID,
     Choice,
     Labels,
@@ -52,7 +51,7 @@ class Codebook:
 
     Attributes:
         found: The classes as the files have them.
-        labels: The same, renamed and merged as `--classes` says.
+        labels: Those that `--classes` chooses, renamed and merged. The masks keep the others too.
         is_named: The files or a legend name the classes, and so also say what the background is.
     """
 
@@ -100,7 +99,7 @@ def make_codebook(masks: Sequence[Evidence], legend: Legend, options: DataOption
     if options.unlabelled_slices == "ignore" and ignore is None:
         ignore = _SPARE_ID if _SPARE_ID not in present else MAX_ID
     found = _in_memory(labels, present, background, ignore)
-    merged, merges = found.select([*parse_classes(options.classes), Choice(EVERY_CLASS)], False)
+    merged, merges = found.select(parse_classes(options.classes), strict=False)
     unlabelled = ignore if options.unlabelled_slices == "ignore" else None
 
     def decoding(own: Mapping[int, int]) -> Decoding:

@@ -134,11 +134,11 @@ def choose_labels(dataset: Dataset, found: Survey, split: Split, options: DataOp
         raise LapformerError(f"{dataset.root} has no case left to train on. Add a training split.")
     preset = preset_of(options)
     choices = parse_classes(options.classes or (preset.classes if preset else None))
-    labels, merges = found.codebook.found.select(choices, strict=bool(options.classes))
+    labels = found.codebook.found.select(choices, strict=bool(options.classes))[0]
 
     def ids_in(cases: tuple[Case, ...]) -> set[int]:
         facts = (found.facts[case.name] for case in cases if case.name in found.facts)
-        return {merges.get(i, i) for each in facts for i in each.class_voxels}
+        return {i for each in facts for i in each.class_voxels}
 
     if ids_in(split.train).isdisjoint(labels.names):
         raise LapformerError("Every training mask is empty, so there is nothing to learn.")

@@ -21,7 +21,7 @@ from lapformer.io import Source, read_channels
 from lapformer.io.coding import Evidence, examine
 from lapformer.io.image import Geometry, Mask
 from lapformer.io.stored import StoredMask, count_ids
-from lapformer.labels import Labels
+from lapformer.labels import EVERY_CLASS, Labels
 
 _KEPT_BYTES = 2**28  # masks beyond this are read again, so memory does not grow with the cases
 
@@ -138,7 +138,8 @@ def open_masks(
         options = options.but(unlabelled_slices=None)
         if options.background and not _has_background(cases, evidence, stored, options.background):
             options = options.but(background=None)
-    codebook = make_codebook(evidence, dataset.legend, options)
+    every_class = options.but(classes=(*(options.classes or ()), EVERY_CLASS))
+    codebook = make_codebook(evidence, dataset.legend, every_class)
     decodings = {case.name: each for case, each in zip(cases, codebook.decodings, strict=True)}
     has_table = any(
         _lists_all_classes(case.masks[0]) and (dataset.legend.labels.names or each.labels.names)
@@ -158,7 +159,7 @@ def _check(
 ) -> tuple[str, ...]:
     def facts_of(case: Case) -> checks.MaskFacts:
         ids = masks.read(case).array
-        return checks.mask_facts(ids, count_ids(ids), case.masks[0].source)
+        return checks.mask_facts(ids, count_ids(ids), masks.labels.ignore, case.masks[0].source)
 
     errors: list[str] = []
     facts = in_threads(facts_of, cases, errors)

@@ -34,46 +34,30 @@ def with_patients(cases: Sequence[Case], given_from: str) -> tuple[list[Case], s
     its id is never stored.
     """
     unknown = [case for case in cases if not case.patient]
-    sources = [given_from] if len(unknown) < len(cases) else []
     folders = _patient_folders(unknown)
-    names = [folder or case.name for case, folder in zip(unknown, folders, strict=True)]
-    labels = _without_parts(names)
-    splits_of = defaultdict(set)
-    for case in unknown:
-        splits_of[case.name].add(case.split)
-    if any(len(splits) > 1 for splits in splits_of.values()):
-        labels = [
-            f"{case.split}_{label}" if case.split else label
-            for case, label in zip(unknown, labels, strict=True)
-        ]
-    if any(folders):
-        sources.append("the folders")
-    if not all(folders):
-        sources.append("the file names")
+    labels = _without_parts([f or case.name for case, f in zip(unknown, folders, strict=True)])
+    dicom_ids = [case.images[0].patient_id if case.images else "" for case in unknown]
+    if all(dicom_ids) and len(set(labels)) < _MANY:  # so few folders may be sites
+        labels = [case.name for case in unknown]
+    if len({(case.name, case.split) for case in unknown}) > len({case.name for case in unknown}):
+        labels = [f"{c.split or 'other'}_{label}" for c, label in zip(unknown, labels, strict=True)]
 
-    by_dicom, by_name = defaultdict(list), defaultdict(list)
-    for case, label, folder in zip(unknown, labels, folders, strict=True):
-        for image in case.images[:1]:
-            if image.patient_id:
-                by_dicom[image.patient_id].append(label)
-            if folder and (said := _SAYS_PATIENT.search(image.location.name)):
-                by_name[said[0]].append(label)
-    if by_dicom:
-        has_all = sum(map(len, by_dicom.values())) == len(unknown)
-        if has_all and len(by_dicom) > 1:  # then folders and names can only be less sure
-            labels = [f"{case.split or ''}_{case.name}".lstrip("_") for case in unknown]
-            by_dicom, by_name, sources = defaultdict(list), defaultdict(list), sources[:-1]
-            for case, label in zip(unknown, labels, strict=True):
-                by_dicom[case.images[0].patient_id].append(label)
-        sources.append("DICOM's PatientID")
-    first_of = {
-        label: group[0]
-        for group in connect([*by_dicom.values(), *by_name.values()])
-        for label in group
-    }
+    links = defaultdict(list)
+    for case, label, folder, dicom_id in zip(unknown, labels, folders, dicom_ids, strict=True):
+        if dicom_id:
+            links["DICOM", dicom_id].append(label)
+        if folder and case.images and (said := _SAYS_PATIENT.search(case.images[0].location.name)):
+            links["name", said[0]].append(label)
+    first_of = {label: group[0] for group in connect(links.values()) for label in group}
     found = iter(first_of.get(label, label) for label in labels)
     filled = [case if case.patient else replace(case, patient=next(found)) for case in cases]
-    return filled, " and ".join(sources)
+
+    sources = [given_from] if len(unknown) < len(cases) else []
+    sources += [
+        "DICOM's PatientID" if dicom_id else "the folders" if folder else "the file names"
+        for dicom_id, folder in zip(dicom_ids, folders, strict=True)
+    ]
+    return filled, " and ".join(dict.fromkeys(sources))
 
 
 def _patient_folders(cases: Sequence[Case]) -> list[str]:

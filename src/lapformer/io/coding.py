@@ -142,7 +142,7 @@ def decode_alone(stored: StoredMask, file: object) -> Mask:
 
 def decide_coding(masks: Sequence[Evidence]) -> MaskCoding:
     """The one coding that fits all these masks."""
-    filled = [mask for mask in masks if mask.top]
+    filled = [mask for mask in masks if mask.top and mask.values != {MAX_ID}]  # 16-bit white
     soft = [mask for mask in filled if mask.soft]
     if not soft:
         return MaskCoding()

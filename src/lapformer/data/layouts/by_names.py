@@ -3,12 +3,13 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 from lapformer.data.layouts.entries import Entry, Match
 from lapformer.data.names import (
     folded,
     identity,
+    is_generic,
     is_modality,
     says_mask,
     skeleton,
@@ -97,7 +98,17 @@ class _Index:
         return []
 
     def similar_name(self, mask: Entry) -> list[Entry]:
-        return next(filter(None, (self._fitting(mask, each) for each in self._similar(mask))), [])
+        """`CT_mask` does not fall to `PET_image` just because its own image is missing."""
+        own = _modalities(mask)
+        for images in self._similar(mask):
+            fitting = [
+                image
+                for image in self._fitting(mask, images)
+                if not own or not _modalities(image) or own <= _modalities(image)
+            ]
+            if fitting:
+                return fitting
+        return []
 
     def _similar(self, mask: Entry) -> Iterator[list[Entry]]:
         key = self.key(mask)
@@ -112,15 +123,15 @@ class _Index:
         # They share only their folder: `p1/t2.nii` and `p1/tumour_mask.nii`.
         neighbours = self.by(self.context).get(self.context(mask), [])
         if len(neighbours) <= MOST_CHANNELS:
-            is_generic = not identity(mask.stem) and len(neighbours) == 1
-            are_generic = not any(self.without_modalities(image) for image in neighbours)
+            is_alone = not identity(mask.stem) and len(neighbours) == 1
+            are_generic = all(is_generic(image.stem) for image in neighbours)
             is_counted = any(_differ_in_number(image, mask) for image in neighbours)
-            if (self.context(mask) or is_generic or are_generic) and not is_counted:
+            if (self.context(mask) or is_alone or are_generic) and not is_counted:
                 yield neighbours
 
     def extending(self, key: Key, any_number: bool = False) -> list[Entry]:
         """Images whose names go on from `key`. A further number is usually another case's."""
-        found = self.prefixes().get(key, []) if key else []
+        found = self._prefixes.get(key, []) if key else []
         if len(found) > MOST_CHANNELS:
             return []
         return [
@@ -131,13 +142,13 @@ class _Index:
             or not self.key(image)[len(key)].isdigit()
         ]
 
-    def prefixes(self) -> dict[Key, list[Entry]]:
-        if not hasattr(self, "_prefixes"):
-            self._prefixes: dict[Key, list[Entry]] = defaultdict(list)
-            for image in self.images:
-                for length in range(1, len(key := self.key(image))):
-                    self._prefixes[key[:length]].append(image)
-        return self._prefixes
+    @cached_property
+    def _prefixes(self) -> dict[Key, list[Entry]]:
+        prefixes = defaultdict(list)
+        for image in self.images:
+            for length in range(1, len(key := self.key(image))):
+                prefixes[key[:length]].append(image)
+        return prefixes
 
     def context(self, entry: Entry) -> tuple[str, ...]:
         """The folders that mean something on the other side too; not `labels/final` or `t1/`."""
@@ -153,10 +164,26 @@ class _Index:
         rest = (
             token for token in tokens(entry.name(self.context(entry))) if not is_modality(token)
         )
-        return _without_split(unpadded_identity("_".join(rest)), entry)
+        return self._telling("_".join(rest), entry)
 
     def _key(self, entry: Entry) -> Key:
-        return _without_split(unpadded_identity(entry.name(self.context(entry))), entry)
+        return self._telling(entry.name(self.context(entry)), entry)
+
+    def _telling(self, name: str, entry: Entry) -> Key:
+        """Without the words of its split, and of all images: `21_training.tif` is just case 21."""
+        return tuple(
+            word
+            for word in unpadded_identity(name)
+            if word.isdigit()
+            or not (
+                word in self._in_every_name or (entry.split and split_named(word) == entry.split)
+            )
+        )
+
+    @cached_property
+    def _in_every_name(self) -> set[str]:
+        names = [set(identity(image.name())) for image in self.images]
+        return set.intersection(*names) if len(names) > 1 else set()
 
     def _shared_terms(self, of_masks: bool) -> set[Key]:
         entries = self.masks if of_masks else self.images
@@ -189,6 +216,8 @@ def _add_companions(matches: list[Match], images: Sequence[Entry], index: _Index
         first, mask = match.images[0], match.masks[0]
         if not (mask.source.is_segmentation or mask.wanted):
             key = index.key(first)
+            if key[: len(index.key(mask))] == index.key(mask):
+                key = index.key(mask)
             for image in (*index.by(index.key).get(key, []), *index.extending(key)):
                 if image not in taken and image.split == first.split:
                     companions.append((match, image, tuple(own_tokens(image, mask))))
@@ -208,6 +237,10 @@ def _nearest(images: list[Entry], folders: Sequence[str]) -> list[Entry]:
     return [image for image in images if nearness(image) == best]
 
 
+def _modalities(entry: Entry) -> set[str]:
+    return {folded(token) for token in tokens(entry.name()) if is_modality(token)}
+
+
 def _is_numbered_mask(mask: Entry) -> bool:
     """The number counts masks, and not slices: `a_mask_1`, or `a/masks/1`."""
     head = re.sub(r"\d+\D*$", "", mask.stem)
@@ -218,13 +251,6 @@ def _is_numbered_mask(mask: Entry) -> bool:
 def _differ_in_number(image: Entry, mask: Entry) -> bool:
     ours, theirs = (" ".join(unpadded_identity(entry.stem)) for entry in (image, mask))
     return ours != theirs and skeleton(ours) == skeleton(theirs)
-
-
-def _without_split(key: Key, entry: Entry) -> Key:
-    """`training/21_training.tif` is just case 21."""
-    if entry.split is None:
-        return key
-    return tuple(word for word in key if word.isdigit() or split_named(word) != entry.split)
 
 
 def _full_name(entry: Entry) -> str:

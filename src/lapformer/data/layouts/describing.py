@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from lapformer.data.layouts.entries import Entry, Match
-from lapformer.data.names import common_start, identity, is_modality, skeleton, split_named
+from lapformer.data.names import common_start, identity, is_modality, skeleton, split_named, words
 
 _SAMPLE = 100
 _BOUNDARY = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
@@ -31,6 +31,20 @@ def patterns_of(matches: Sequence[Match]) -> tuple[str, str]:
     return image_pattern, mask_pattern
 
 
+def kind_of(entry: Entry, match: Match) -> tuple[str, ...]:
+    """Equal for the files that play the same part in their cases."""
+    names = _template(entry, _common_part(match), "*")[:-1]
+    for_all = {
+        name
+        for other in (*match.images, *match.masks)
+        if other is not entry
+        for name in other.folders
+    }
+    own = [name for name in names[:-1] if name not in for_all and not split_named(name)]
+    stem = [word for word in words(names[-1]) if not split_named(word)]
+    return (*own, *stem, entry.source.format)
+
+
 def _shape(match: Match) -> tuple[object, ...]:
     files = (*match.images, *match.masks)
     return tuple((entry.split, skeleton(entry.path)[-12:], len(entry.folders)) for entry in files)
@@ -39,6 +53,8 @@ def _shape(match: Match) -> tuple[object, ...]:
 def _common_part(match: Match) -> str:
     """The longest piece of one of the image's names that every file of the case has."""
     first, *others = files = [*match.images, *match.masks]
+    if any(mask.source.format == "coco" for mask in match.masks):
+        return first.stem
     tags = {entry.tag for entry in files}
     paths = ["/".join([*entry.folders, entry.stem]) for entry in others]
     for name in (first.stem, *reversed(first.place.context)):
@@ -68,9 +84,11 @@ def _as_whole(text: str) -> re.Pattern[str]:
 def _template(entry: Entry, case: str, tag_field: str) -> list[str]:
     """The names on a file's path, with fields in them, and last its suffix."""
     names = [*entry.folders, entry.stem]
+    if entry.source.format == "coco":  # one file for all cases
+        return [*names, entry.suffix]
     for position, name in enumerate(names):
         is_own = position == len(entry.folders) or name in entry.place.context
-        if case and (is_own or len(case) > 2):
+        if case and (position == len(entry.folders) or len(case) > 2 or name == case):
             # A short number recurs by chance, as in `1_manual1`.
             name = _as_whole(case).sub("{case}", name, count=1)
         if entry.tag and is_own:

@@ -19,7 +19,7 @@ from lapformer.data.layouts.readings import (
     settle_guessed,
     without_byproducts,
 )
-from lapformer.data.names import identity, is_generic, says_mask, shared_name, split_named
+from lapformer.data.names import is_generic, says_mask, shared_name, split_named
 from lapformer.data.options import DataOptions
 from lapformer.errors import LapformerError, listing
 from lapformer.io import Found, find_sources
@@ -291,12 +291,14 @@ def _field_name(entry: Entry) -> str:
 def _name(match: Match, context: Sequence[str], is_alone: bool) -> str:
     """`s0001/ct.nii.gz` is case `s0001`, and `a_t1` with `a_t2` is case `a`."""
     first = (match.images or match.masks)[0]
-    if not match.images and first.tag == first.stem and not context:  # one folder of classes
-        return next(name for name in reversed(first.folders) if identity(name))
     context = [folder for folder in context if folder != first.tag]
     name = first.name(context)
-    if context and is_alone and (is_generic(first.stem) or first.stem == first.tag):
-        return replace(first, stem=context[-1]).name(context[:-1])
+    if is_alone and (is_generic(first.stem) or first.stem == first.tag):
+        if context:
+            return replace(first, stem=context[-1]).name(context[:-1])
+        if match.masks and (match.images or first.tag):  # the one case of a patient's folder
+            above = reversed(first.source.location.absolute().parent.parts)
+            return next((folder for folder in above if not is_generic(folder)), name)
     if first.tag and first.tag in name:
         head, _, tail = name.rpartition(first.tag)
         return "_".join(filter(None, (head.rstrip("-_ ."), tail.lstrip("-_ .")))) or name

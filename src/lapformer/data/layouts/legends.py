@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lapformer.data.dataset import Dataset, Legend, MaskFile
 from lapformer.data.layouts.nnunet import DESCRIPTION, legend_in
-from lapformer.data.names import words
+from lapformer.data.names import says_mask, split_named, words
 from lapformer.errors import LapformerError
 from lapformer.io.label_files import LABEL_FILE_SUFFIXES, LabelEntry, read_label_file
 from lapformer.labels import Labels, is_background, is_placeholder, number_in
@@ -32,7 +32,10 @@ def with_legends(dataset: Dataset) -> Dataset:
         """The search ends at the data set's folder, or just above masks that lie outside it."""
         if legend := _legend_in(folder):
             return legend
-        if folder == root or folder == folder.parent:
+        if folder == root:  # a legend lies beside `masks` or `train`, as a rule
+            is_part = says_mask(root.name) or split_named(root.name)
+            return _legend_in(root.parent) if is_part else None
+        if folder == folder.parent:
             return None
         if folder.is_relative_to(root):
             return nearest(folder.parent)

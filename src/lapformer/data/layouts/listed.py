@@ -174,7 +174,7 @@ def _with_names(cases: list[Case]) -> list[Case]:
     """After the image, or what its channels share; and its folders, where that is not enough."""
 
     def own_name(case: Case) -> str:
-        return shared_name(image.name for image in case.images)
+        return shared_name(image.name for image in case.images) or case.images[0].name
 
     def with_folders(case: Case, name: str, count: int) -> str:
         folders = case.images[0].location.absolute().parent.parts[-count:] if count else ()

@@ -146,18 +146,31 @@ def _all_cuts(entry: Entry, readings: list[Fields], pattern: Pattern) -> Iterato
 
 def _by_folder(images: list[Entry], masks: list[Entry]) -> Iterator[Match]:
     """Sites and patients often number their cases from 1 again, under a `*`."""
-    homes, shelves = defaultdict(list), defaultdict(list)
+    if len(images) == 1 and len(masks) <= 1:
+        yield Match(images, masks)
+        return
+    folders_of_masks = {name for mask in masks for name in mask.place.context}
+    folders_of_images = {name for image in images for name in image.place.context}
+
+    shelves = defaultdict(list)
+    for mask in masks:
+        shelves[frozenset(folders_of_images.intersection(mask.place.context))].append(mask)
+
+    def nearest(image: Entry) -> list[Entry]:
+        """The masks in the same folders as this image, of those that both sides have."""
+        return shelves[frozenset(folders_of_masks.intersection(image.place.context))]
+
+    homes = defaultdict(list)
     for image in images:
         homes[image.place.context].append(image)
-    for mask in masks:
-        shelves[mask.place.context].append(mask)
     has_namesakes = len({image.tag for image in images}) < len(images)
-    if has_namesakes and len(homes) > 1 and (not masks or not homes.keys().isdisjoint(shelves)):
-        yield from (Match(home, shelves[context]) for context, home in homes.items())
+    everywhere = set.intersection(*map(set, homes))
+    are_told_apart = not masks or (folders_of_images - everywhere) & folders_of_masks
+    if has_namesakes and len(homes) > 1 and are_told_apart:
+        yield from (Match(home, nearest(home[0])) for home in homes.values())
     else:
-        at_home = shelves.get(images[0].place.context, []) if images[0].place.context else []
-        is_enough = {mask.tag for mask in at_home} == {mask.tag for mask in masks}
-        yield Match(images, at_home if is_enough else masks)
+        are_classes = len({mask.tag for mask in masks}) == len(masks)
+        yield Match(images, masks if are_classes else nearest(images[0]) or masks)
 
 
 def _keys(

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from lapformer.data.layouts.by_names import NUMBERED_CHANNEL, match_by_names, own_tokens
-from lapformer.data.layouts.describing import options_text, patterns_of
+from lapformer.data.layouts.describing import kind_of, options_text, patterns_of
 from lapformer.data.layouts.entries import Entry, Match
-from lapformer.data.names import identity, is_modality, says_image, skeleton, split_named, words
+from lapformer.data.names import identity, is_modality, says_image, skeleton, words
 from lapformer.errors import listing
 
 _PICTURES_OF_RESULTS = {"viz", "visualization", "overlay", "overlays", "superpixels", "preview"}
@@ -17,6 +17,7 @@ _PICTURES_OF_RESULTS |= {"thumbnail", "thumbnails", "screenshot", "screenshots"}
 _LESSER_FOLDERS = {"original": "final", "SegmentationObject": "SegmentationClass"}
 _RATER_WORDS = {"rater", "observer", "annotator", "reader", "expert", "auto", "consensus", "staple"}
 _MOST_READINGS = 6
+_SAMPLE = 500
 
 
 @dataclass
@@ -242,19 +243,11 @@ def _rival_masks(matches: Sequence[Match]) -> str:
 def _families(matches: Sequence[Match], of_images: bool) -> list[list[Match]]:
     """The matches once for each kind of image, or of mask, with only that kind in them."""
     families = defaultdict(list)
-    for match in matches:
-        other = (match.masks if of_images else match.images)[0]
+    for match in matches[:: max(1, len(matches) // _SAMPLE)]:
         for entry in match.images if of_images else match.masks:
-            folders = [name for name in entry.folders if name not in other.folders]
-            terms = words("/".join([*folders, entry.stem]))
-            for shared in words(other.stem):
-                terms = terms if entry.wanted else [term for term in terms if term != shared]
-            kind = (*(term for term in terms if not split_named(term)), entry.source.format)
-            kind += tuple(own_tokens(entry, other))
             alone = [replace(entry, tag="")]
-            families[kind].append(
-                Match(alone, match.masks) if of_images else Match(match.images, alone)
-            )
+            single = Match(alone, match.masks) if of_images else Match(match.images, alone)
+            families[kind_of(alone[0], single)].append(single)
 
     def rank(family: list[Match]) -> tuple[bool, int]:
         return not (of_images and says_image(family[0].images[0].path)), -len(family)
