@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test lint
+.PHONY: demo test soak lint
 
 demo: .venv/installed
 	$(BIN)/lapformer demo
 
 test: .venv/installed
-	$(BIN)/pytest
+	$(PYTEST) --dist loadfile
+
+soak: .venv/installed
+	$(PYTEST) --dist worksteal -m soak
 
 lint: .venv/installed
 	$(BIN)/ruff check .

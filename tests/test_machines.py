@@ -1,11 +1,15 @@
 """Other people's machines, each by faking what sets it apart."""
 
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
 
 from lapformer import LapformerError, parallel
+from lapformer.cli import main
 from lapformer.hardware import choose_device, torch_threads
 
 
@@ -74,3 +78,53 @@ def test_a_gpu_that_torch_has_no_kernels_for(monkeypatch, caplog):
     assert "no kernel image is available. Using the CPU." in caplog.text
     with pytest.raises(LapformerError, match="cannot run on this GPU"):
         choose_device("cuda")
+
+
+LIGHT_INSTALL = """
+import os, sys, threading
+sys.modules["torch"] = None
+
+def watch(event, arguments):
+    is_new = event == "os.putenv" and os.fsdecode(arguments[0]) not in os.environ
+    if is_new and threading.current_thread() is not threading.main_thread():
+        print("A worker thread added", arguments[0], file=sys.stderr)
+
+sys.addaudithook(watch)
+from lapformer.cli import main
+from lapformer.model.runtimes import choice
+
+choice.WORTH_TORCH, choice.cpu_has_bf16 = 0, lambda: True
+data, model = sys.argv[1:]
+for words in (
+    ["predict", f"{data}/images", "--model", model, "--out", "masks", "--report"],
+    ["check", data],
+    ["evaluate", "masks", data, "--out", "scores"],
+    ["compare", "masks", f"{data}/masks", data],
+    ["train", "--help"],
+):
+    assert main(words) == 0, words
+assert main(["train", data, "--out", "run"]) == 2
+"""
+
+
+def test_a_light_install_with_its_output_piped_under_cp1251(tmp_path):
+    fixture = Path(__file__).parent / "fixtures" / "format1"
+    paths = os.pathsep.join(str(Path(path).resolve()) for path in sys.path)
+    added = ("ORT_", "GDCM_", "LD_LIBRARY_PATH")
+    environment = {name: text for name, text in os.environ.items() if not name.startswith(added)}
+    done = subprocess.run(
+        [sys.executable, "-c", LIGHT_INSTALL, fixture / "data", fixture / "model"],
+        env=environment | {"PYTHONIOENCODING": "cp1251", "PYTHONPATH": paths},
+        cwd=tmp_path,
+        capture_output=True,
+        encoding="cp1251",
+    )
+    assert done.returncode == 0, done.stderr
+    assert "error: This needs PyTorch" in done.stderr and "worker thread" not in done.stderr
+    assert (tmp_path / "scores" / "report.html").exists()
+
+
+@pytest.mark.parametrize("verb", ["export", "evaluate"])
+def test_a_verbs_help_opens_with_its_own_example(verb, capsys):
+    assert main([verb, "--help"]) == 0
+    assert f"Example: lapformer {verb}" in capsys.readouterr().out

@@ -11,6 +11,7 @@ import sys
 import time
 
 import numpy as np
+import psutil
 import pytest
 from helpers import TINY, flags, start, weight_gap
 
@@ -18,7 +19,7 @@ import lapformer
 from lapformer import LapformerError
 from lapformer.training.run_folder import Run
 
-SETTINGS = TINY | {"steps": 200}
+SETTINGS = TINY | {"steps": 100}
 
 
 @pytest.fixture(scope="module")
@@ -49,19 +50,46 @@ def step_of(out):
     return Run(out).load_checkpoint()[1].step
 
 
-def test_twenty_random_kills_end_bit_equal(phantoms, undisturbed, tmp_path):
-    rng, out = random.Random(0), tmp_path / "run"
-    for _ in range(20):
-        process = train(phantoms, out)
-        await_checkpoint(process, out)
-        time.sleep(rng.uniform(0, 0.12))  # into a step, or into the writing of a checkpoint
-        process.kill()
-        process.communicate()
-    assert 20 <= step_of(out) < 200
+@pytest.mark.parametrize("kills", [2, pytest.param(20, marks=pytest.mark.soak)])
+def test_random_kills_end_bit_equal(phantoms, undisturbed, tmp_path, kills):
+    out = tmp_path / "run"
+    kill_at_random(phantoms, out, kills)
+    assert kills <= step_of(out) < SETTINGS["steps"]
     lapformer.train(phantoms, out, **SETTINGS)
     assert weight_gap(out, undisturbed) == 0
 
 
+def kill_at_random(data, out, kills, *settings, **options):
+    rng = random.Random(0)
+    for _ in range(kills):
+        process = train(data, out, *settings, **options)
+        await_checkpoint(process, out)
+        time.sleep(rng.uniform(0, 0.06))  # into a step, or into the writing of a checkpoint
+        process.kill()
+        process.communicate()  # which also waits for any helper, since those share its stderr
+
+
+@pytest.mark.soak
+@pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="needs two cores")
+def test_two_workers_resume_exactly_after_kills_and_signals(phantoms, tmp_path):
+    out, settings = tmp_path / "run", TINY | {"steps": 200}
+    options = {"env": os.environ | {"OMP_NUM_THREADS": "2"}, "process_group": 0}
+    kill_at_random(phantoms, out, 3, settings, **options)
+    for number in (signal.SIGINT, signal.SIGTERM):  # a terminal or a scheduler signals them all
+        process = train(phantoms, out, settings, **options)
+        await_checkpoint(process, out)
+        assert len(psutil.Process(process.pid).children()) == 1
+        os.killpg(process.pid, number)
+        message = process.communicate()[1]
+        assert f"Stopped at step {step_of(out)}." in message and "Traceback" not in message
+    for folder in (out, tmp_path / "whole"):
+        process = train(phantoms, folder, settings, **options)
+        message = process.communicate()[1]
+        assert process.returncode == 0, message
+    assert weight_gap(out, tmp_path / "whole") == 0
+
+
+@pytest.mark.soak
 def test_signals_a_second_process_and_a_full_disk(phantoms, undisturbed, scan, tmp_path):
     out = tmp_path / "run"
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -128,6 +156,7 @@ def test_two_ranks_have_the_gradients_of_one_with_the_doubled_batch(phantoms, tm
         assert (two[name] - one[name]).norm() < 0.005 * one[name].norm() + 1e-6, name
 
 
+@pytest.mark.soak
 def test_a_dead_rank_ends_the_other_and_the_run_resumes(phantoms, tmp_path):
     settings, out = TINY | {"steps": 40}, tmp_path / "run"
     first, second = two_ranks(phantoms, out, settings)

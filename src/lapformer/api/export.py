@@ -1,6 +1,6 @@
 """`export`: one ONNX file that holds the network, its normalisation and its class table."""
 
-from pathlib import Path
+import logging
 
 import numpy as np
 
@@ -12,17 +12,20 @@ from lapformer.model.runtimes.onnx import OnnxRuntime
 from lapformer.model.runtimes.torch import TorchRuntime
 from lapformer.model.store import Model, open_model
 
+log = logging.getLogger(__name__)
+
 TOLERANCE = 1e-3  # of the largest logit
 
 
 def export(model: Location, out: Location, overwrite: bool = False) -> float:
     """Write `out`, once it is shown to match the model. Returns the largest error in a logit."""
-    out, source = Path(out), open_model(model)
+    out, source = files.as_path(out, "out"), open_model(model)
     if out.suffix.lower() != ".onnx":
         raise LapformerError(f"The name {out} must end in .onnx.")
     if out.exists() and not overwrite:
         raise LapformerError(f"{out} exists. Choose another --out, or add --overwrite.")
     reference = TorchRuntime(source, "cpu", "float32")
+    log.info("Exporting, which takes about half a minute.")
     exported = Model(source.spec, {}, standalone_graph(source))
     runtime, rng = OnnxRuntime(exported), np.random.default_rng(0)
     trained, worst = source.spec.preprocessing, 0.0

@@ -1,5 +1,6 @@
 """The command line: one thin file per verb, each imported only when it is used."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -9,6 +10,10 @@ from cyclopts import App, CycloptsError, Parameter
 from lapformer import __version__
 from lapformer.errors import LapformerError
 
+_HELP = """Segment CT, MR and photos with Laplacian-Former. Research software.
+
+Example: `lapformer train data --out run`, then `lapformer predict scans --model run --out masks`
+"""
 _VERBS = {
     "demo": "Train, predict and score on synthetic phantoms, with no download.",
     "check": "Report what a data set holds and what is wrong with it.",
@@ -23,10 +28,11 @@ _VERBS = {
 }
 
 
-def application() -> App:
+def application(chosen: str | None = None) -> App:
+    """The `chosen` verb's help is its own. The others are listed without being imported."""
     app = App(
         name="lapformer",
-        help="Segment CT, MR and photos with Laplacian-Former. Research software.",
+        help=_HELP,
         version=__version__,
         default_parameter=Parameter(negative=()),
         result_action="return_value",
@@ -34,18 +40,23 @@ def application() -> App:
     )
     for position, (verb, summary) in enumerate(_VERBS.items()):
         module = "import_" if verb == "import" else verb.replace("-", "_")
-        app.command(f"lapformer.cli.{module}:run", name=verb, help=summary, sort_key=position)
+        text = None if verb == chosen else summary
+        app.command(f"lapformer.cli.{module}:run", name=verb, help=text, sort_key=position)
     return app
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one verb and return the exit status. A verb may return a status of its own."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no × or →
+        sys.stdout.reconfigure(errors="replace")
     log = logging.getLogger("lapformer")
     handler = logging.StreamHandler(sys.stderr)
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        return application()(arguments, exit_on_error=False, print_error=False) or 0
+        app = application(words[0] if words else None)
+        return app(words, exit_on_error=False, print_error=False) or 0
     except (LapformerError, CycloptsError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

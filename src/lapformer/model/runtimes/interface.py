@@ -18,6 +18,3 @@ class Runtime(Protocol):
 
     def run(self, slices: np.ndarray) -> Outputs:
         """`slices` is (B, channels, H, W) float32 in 0..1."""
-
-    def __call__(self, slices: np.ndarray) -> np.ndarray:
-        return self.run(slices).logits
