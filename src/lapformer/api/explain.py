@@ -20,7 +20,7 @@ from lapformer.model.logits import SliceScores
 from lapformer.model.preprocess import Slices
 from lapformer.model.scaling import to_network_range
 from lapformer.model.segmentation import Segmentation
-from lapformer.model.segmenter import Segmenter, load
+from lapformer.model.segmenter import Segmenter, load, model_names
 from lapformer.nn.probes import BlockResponse, block_responses, grad_cam
 from lapformer.report import explanation as figures
 from lapformer.report.rendering import SliceView
@@ -112,7 +112,7 @@ def responses_at(segmenter: Segmenter, slices: Slices, index: int) -> list[Block
 
 def _named_models(given: Location | Sequence[Location]) -> dict[str, Segmenter]:
     """By their last names, where those tell them apart."""
-    models = list(given) if isinstance(given, list | tuple) else [given]
+    models = model_names(given)
     if len(models) > 2:
         raise LapformerError("explain takes one model, or two to compare.")
     segmenters = [load(model, "cpu", "float32") for model in models]

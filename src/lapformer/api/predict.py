@@ -125,10 +125,9 @@ def predict(
     if out is None:
         if any((split, only, images, masks, format, report, next, review, accepted_to)):
             raise LapformerError("Without out, predict takes one image and writes nothing.")
+        image = io.read_image(inputs, options.reading) if _is_path(inputs) else inputs
         return segmenter.predict(
-            io.read_image(inputs, options.reading) if _is_path(inputs) else inputs,
-            affine=affine,
-            spacing_mm=spacing_mm,
+            as_image(image, affine, spacing_mm, segmenter.spec.preprocessing),
             clean=clean,
             largest_part=largest_part,
             uncertainty=uncertainty,

@@ -30,7 +30,7 @@ def is_image_object(given: object) -> bool:
 
 
 def as_image(
-    given: ImageLike,
+    given: object,
     affine: np.ndarray | None,
     spacing_mm: Sequence[float] | None,
     trained: Preprocessing,

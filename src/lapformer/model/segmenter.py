@@ -218,9 +218,13 @@ def load(
     precision: Precision = "auto",
 ) -> Segmenter:
     """Open a model folder, a run, an ONNX file or a ready model; or a list of them, to average."""
+    return Segmenter([open_model(name) for name in model_names(model)], device, precision)
+
+
+def model_names(model: object) -> list[Location]:
     names = list(model) if isinstance(model, list | tuple) else [model]
     if not names or not all(isinstance(name, str | PathLike) for name in names):
         raise LapformerError(
             f"A model is a path or a ready model's name, or a list of them, not {model!r:.60}."
         )
-    return Segmenter([open_model(name) for name in names], device, precision)
+    return names

@@ -138,11 +138,7 @@ class CaseWriter:
         for number, frame in enumerate(frames, start=1):
             for kind, path in case.maps.items():
                 path = beside(path, f"frame{number:02}") if is_cine else path
-                if kind == "probabilities":
-                    fractions = frame.packed_probabilities
-                else:
-                    fractions = [frame.uncertainty]
-                io.write_fractions(fractions, frame.geometry, path)
+                io.write_fractions(_fractions(frame, kind), frame.geometry, path)
                 written.append(path)
         return written
 
@@ -164,3 +160,11 @@ class CaseWriter:
         return FrameRecord(
             confidence=confidence, warnings=frame.warnings, volumes=volumes, page=page
         )
+
+
+def _fractions(frame: Prediction, kind: str) -> Sequence[np.ndarray]:
+    if kind == "probabilities":
+        assert frame.packed_probabilities is not None
+        return frame.packed_probabilities
+    assert frame.uncertainty is not None
+    return [frame.uncertainty]

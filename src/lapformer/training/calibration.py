@@ -188,8 +188,8 @@ class Calibration:
         def look_at(position: int) -> tuple[np.ndarray | None, float]:
             image, mask = self._data.load(cases[position])
             slices = Slices(image, trained)
-            labelled = slices.stacking.to_stack(mask.array).any(axis=(1, 2))
-            own = np.flatnonzero(labelled) if labelled.any() else np.arange(len(labelled))
+            highest = slices.stacking.to_stack(mask.array).max(axis=(1, 2))
+            own = np.flatnonzero(highest) if highest.any() else np.arange(highest.size)
             chosen = evenly(np.unique(own // slices.group), SLICES_PER_CASE)
             logits, features = self._segmenter.run_slices(slices, chosen)
             return features, expected_dice(np.sum(overlaps_of(logits, slices), axis=0))
@@ -242,7 +242,8 @@ def _dice_gain(edit: Edit, cleaned: np.ndarray, truth: np.ndarray) -> float:
 
     def dice() -> float:
         both = np.count_nonzero(predicted & labelled)
-        return 2 * both / max(1, np.count_nonzero(predicted) + np.count_nonzero(labelled))
+        total = np.count_nonzero(predicted) + np.count_nonzero(labelled)
+        return float(2 * both / total) if total else 0.0
 
     with_edit = dice()
     predicted[edit.voxels] = (edit.before == edit.number) & (truth[edit.voxels] != IGNORED)
