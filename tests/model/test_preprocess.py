@@ -79,7 +79,7 @@ def test_scores_are_resampled_before_the_argmax(seed, side):
     logits = np.random.default_rng(seed).normal(size=(3, 8, 8)).astype(np.float32)
     scores = SliceScores(logits, (slice(2, 2 + side), slice(0, side)), (side + 3, side))
     labels = np.zeros(scores.shape, np.uint8)
-    scores.draw_labels(labels)
+    scores.draw(labels, np.zeros_like(labels))
     resampled = np.stack([cv2.resize(plane, (side, side)) for plane in logits])
     assert np.array_equal(labels, np.pad(resampled.argmax(axis=0), ((2, 1), (0, 0))))
     assert np.array_equal(labels, scores.probabilities().argmax(axis=0))

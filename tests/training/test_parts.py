@@ -66,7 +66,7 @@ def augmented(distortion, images, labels):
 
 def test_no_augmentation_changes_nothing():
     images, labels = torch.rand(1, 1, 32, 48), torch.randint(3, (1, 1, 32, 48))
-    crop, drawn = augmented(draw_fast(np.random.default_rng(0), 1, 0, False), images, labels)
+    crop, drawn = augmented(draw_fast(np.random.default_rng(0), 1, 0, "none"), images, labels)
     torch.testing.assert_close(crop, 2 * images - 1, atol=1e-4, rtol=0)
     assert torch.equal(drawn.long(), labels)
 
@@ -76,12 +76,12 @@ def test_labels_move_with_the_image(seed, paper):
     rng = np.random.default_rng(seed)
     labels = torch.zeros(1, 1, 32, 48)
     labels[..., 8:24, 8:26] = 1
-    distortion = draw_paper(rng, 1, 1, True) if paper else draw_fast(rng, 1, 1, True)
+    distortion = draw_paper(rng, 1, 1, "any") if paper else draw_fast(rng, 1, 1, "any")
     crop, drawn = augmented(distortion, 0.8 * labels, labels)
     assert ((crop > crop.max() / 2 - 0.5) == (drawn == 1)).float().mean() > 0.96
 
 
 @given(st.integers(0, 999))
 def test_left_stays_left_unless_mirroring_is_on(seed):
-    matrix = draw_fast(np.random.default_rng(seed), 1, 2, mirror=False).matrix
+    matrix = draw_fast(np.random.default_rng(seed), 1, 2, "none").matrix
     assert (np.diag(matrix) > 0).all()

@@ -12,10 +12,9 @@ from PIL import Image as Picture
 import lapformer
 from lapformer import LapformerError
 from lapformer.cli import main
-from lapformer.data.labelled import open_labelled
 from lapformer.hardware import choose_device
 from lapformer.model.store import open_model
-from lapformer.training.plan import make_plan
+from lapformer.training.planner import make_plan, open_training_data
 from lapformer.training.settings import Settings
 
 BRIEF = TINY | {"steps": 3}
@@ -23,7 +22,7 @@ BRIEF = TINY | {"steps": 3}
 
 def planned(data, cache, **given):
     settings = Settings.resolve(BRIEF | given, "small")
-    return make_plan(open_labelled(data, settings), settings, choose_device("cpu"), cache)
+    return make_plan(open_training_data(data, settings), settings, choose_device("cpu"), cache)
 
 
 def test_a_run_leaves_its_model_settings_curves_and_page(run):
@@ -64,7 +63,7 @@ def test_minutes_end_with_the_schedule_completed(phantoms, tmp_path):
 def test_photos_keep_their_ids_and_sides(tmp_path):
     data = write_photos(tmp_path / "data", 8, [(0.5, 0.2), (0.5, 0.8)], (200, 600))
     run = lapformer.train(data, tmp_path / "run", **TINY | {"steps": 120, "learning_rate": 0.02})
-    assert not run.plan.mirror
+    assert run.plan.symmetry == "none"
     photo = Picture.open(data / "images" / "photo0.png").resize((517, 333))
     mask = lapformer.load(run).predict(np.asarray(photo)).array
     assert (mask.shape, mask[166, 103], mask[166, 414]) == ((333, 517), 200, 600)
@@ -85,9 +84,9 @@ def test_thin_classes_get_a_finer_grid_than_thick_ones(tmp_path):
 
 
 def test_only_central_classes_in_photos_are_mirrored(phantoms, tmp_path):
-    assert not planned(phantoms, tmp_path / "cache")[0].mirror
+    assert planned(phantoms, tmp_path / "cache")[0].symmetry == "none"
     plan, _ = planned(write_photos(tmp_path / "data"), tmp_path / "cache")
-    assert plan.mirror and plan.spec.flips and plan.spec.classes == {255: "foreground"}
+    assert plan.symmetry == "any" and plan.spec.flips and plan.spec.classes == {255: "foreground"}
 
 
 def test_several_channels_and_an_ignore_label_in_nnunets_layout(phantoms, tmp_path):

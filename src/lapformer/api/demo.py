@@ -9,7 +9,7 @@ from lapformer.api.train import train
 from lapformer.data.phantoms import write_phantoms
 from lapformer.errors import LapformerError
 from lapformer.files import Location
-from lapformer.scoring.results import Evaluation
+from lapformer.report.evaluation import Evaluation
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +23,6 @@ def demo(out: Location = "lapformer-demo", minutes: float = 1.0) -> Evaluation:
     log.info("Making 24 synthetic phantoms: 20 to train and validate on, 4 to test.")
     write_phantoms(data / "train", range(20))
     write_phantoms(data / "test", range(20, 24))
-    run = train(data, out / "run", minutes=minutes, size="small")
+    run = train(data, out / "run", minutes=minutes, pretrained="none")
     predict(data / "test" / "images", run, out / "predictions", overwrite=True)
     return evaluate(out / "predictions", data / "test" / "masks", out=out / "scores")

@@ -3,27 +3,33 @@
 import logging
 import time
 from contextlib import nullcontext
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import torch
 
-from lapformer.data.labelled import LabelledData, open_labelled
+from lapformer.data.labelled import LabelledData
 from lapformer.errors import LapformerError
 from lapformer.files import Location
 from lapformer.hardware import choose_device
 from lapformer.model.onnx_graph import weightless_graph
 from lapformer.model.segmenter import Segmenter
 from lapformer.model.store import Model, open_model
+from lapformer.nn.architecture import SIZES, Design
 from lapformer.parallel import rank_and_world
+from lapformer.training import provenance
 from lapformer.training.budget import Budget
 from lapformer.training.cache import Cache, build_cache
 from lapformer.training.distributed import process_group, wait_for_all
+from lapformer.training.keywords import Keywords
 from lapformer.training.loop import fit
-from lapformer.training.plan import Plan, make_plan
+from lapformer.training.plan import Plan
+from lapformer.training.planner import make_plan, open_training_data
 from lapformer.training.run_folder import Position, Run
-from lapformer.training.settings import BUDGETS, Machine, Settings, read_settings
+from lapformer.training.settings import BUDGETS, Settings, read_settings
+from lapformer.training.start import Start, choose_start
 from lapformer.training.stepper import Stepper
 from lapformer.training.validation import validate, write_report
 
@@ -36,37 +42,43 @@ def train(
     config: Location | None = None,
     *,
     started: float | None = None,
-    **given: Any,
+    **given: Unpack[Keywords],
 ) -> Run:
     """Train on the data set at `data`, or continue the run that is in `out`.
 
     Args:
         config: A TOML file of settings. Keywords override it.
         started: The `time.monotonic()` from which minutes count. Default: now.
-        **given: Any field of `lapformer.training.settings.Settings`.
+        **given: The flags of `lapformer train --help`.
     """
     started = started or time.monotonic()
     run = Run(Path(out))
     run.check_is_ours()
-    settings = resolve_settings(run, config, given)
+    settings = resolve_settings(run, config, dict(given))
     if run.has_begun:
         run.check_settings(settings)
     device = choose_device(settings.device)
     writes = rank_and_world()[0] == 0
-    source = open_model(settings.from_model) if settings.from_model and not run.has_begun else None
     teacher = open_model(settings.teacher) if settings.teacher and not run.is_finished else None
 
-    labelled = open_labelled(Path(data), settings)
+    splits = run.plan.cases if run.has_begun else None
+    labelled = open_training_data(Path(data), settings, splits)
     if run.has_begun:
         run.check_data(labelled)
     if run.is_finished:
         log.info("%s is finished already, and is left as it is.", run.folder)
         return run
 
+    start = None
+    if writes and not run.has_begun:  # other ranks get their weights from this one
+        asked = time.monotonic()
+        start = choose_start(labelled, settings)
+        started += time.monotonic() - asked  # a download is not paid for with training time
+
     with run.locked() if writes else nullcontext():
         with process_group(device):
-            plan, cache = _prepare(run, labelled, settings, device, source, teacher)
-            stepper = Stepper(cache, plan, settings, device, source, teacher)
+            plan, cache = _prepare(run, labelled, settings, device, start, teacher)
+            stepper = Stepper(cache, plan, settings, device, start, teacher)
             position = Position()
             if run.has_begun:
                 state, position = run.load_checkpoint()
@@ -75,7 +87,8 @@ def train(
             budget = Budget(plan, labelled, position, started)
             fit(stepper, run, budget, position, settings.checkpoint_seconds)
         if writes:
-            spec = plan.spec.but(provenance=plan.spec.provenance | {"steps": position.step})
+            facts = provenance.finished(plan, device, position.step, budget.seconds())
+            spec = plan.spec.but(provenance=plan.spec.provenance | facts)
             model = Model(spec, stepper.model_weights(), weightless_graph(spec))
             del stepper
             _finish(run, model, labelled, settings, budget)
@@ -83,16 +96,31 @@ def train(
 
 
 def resolve_settings(run: Run, config: Location | None, given: dict[str, Any]) -> Settings:
+    """Keywords, over the TOML file, over the defaults."""
     values = read_settings(Path(config)) if config else {}
     given = {k: str(Path(v)) if isinstance(v, PathLike) else v for k, v in given.items()}
     given = {name: value for name, value in given.items() if value is not None}
     if any(budget in given for budget in BUDGETS):
         values = {name: value for name, value in values.items() if name not in BUDGETS}
     values |= given
-    if run.has_begun and (size := run.settings.size):  # it may have come from other hardware
-        return Settings.resolve(values, size)
-    wanted = Machine.checked({"device": values.get("device", "auto")}, "Bad setting").device
-    return Settings.resolve(values, "base" if choose_device(wanted).type == "cuda" else "small")
+    if run.has_begun:  # its defaults may have come from another version, or from its parent
+        return Settings.resolve(run.defaults(values) | values)
+    settings = Settings.resolve(values)
+    return _with_parents_design(settings, values) if settings.from_model else settings
+
+
+def _with_parents_design(settings: Settings, values: dict[str, Any]) -> Settings:
+    parent = open_model(values["from_model"]).spec
+    design = parent.architecture.model_dump(include=set(Design.model_fields))
+    asked = values.keys() | (SIZES[values["size"]].keys() if "size" in values else set())
+    for name in design:
+        if name in asked and getattr(settings, name) != design[name]:
+            raise LapformerError(
+                f"--from keeps that model's network, which has {name} {design[name]}. "
+                f"Leave out --{(name if name in values else 'size').replace('_', '-')}."
+            )
+    size = next((size for size, named in SIZES.items() if named.items() <= design.items()), "small")
+    return Settings.resolve({"size": size} | values | design)
 
 
 def _prepare(
@@ -100,7 +128,7 @@ def _prepare(
     data: LabelledData,
     settings: Settings,
     device: torch.device,
-    source: Model | None,
+    start: Start | None,
     teacher: Model | None,
 ) -> tuple[Plan, Cache]:
     """Rank 0 plans and fills the cache; the other ranks then find both ready."""
@@ -111,9 +139,10 @@ def _prepare(
         if run.has_begun:
             cache = build_cache(data, run.plan.spec, folder)
         else:
-            plan, cache = make_plan(data, settings, device, folder, source, teacher)
+            plan, cache = make_plan(data, settings, device, folder, start, teacher)
             run.begin(settings, plan, data)
-        for title, text in (run.plan.describe(settings) | {"Device": str(device)}).items():
+        lines = {"Patients": data.patients} | run.plan.describe(settings) | {"Device": str(device)}
+        for title, text in lines.items():
             log.info("%-13s %s", title, text)
     wait_for_all()
     plan = run.plan
@@ -124,6 +153,8 @@ def _prepare(
 
 def _finish(run: Run, model: Model, data: LabelledData, settings: Settings, budget: Budget) -> None:
     model.save(run.model)
+    # The model's names may be its parent's.
+    data = replace(data, labels=replace(model.spec.labels, ignore=data.labels.ignore))
     segmenter = Segmenter([model], settings.device, settings.precision)
     scores = validate(segmenter, data)
     if scores:

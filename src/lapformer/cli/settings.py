@@ -22,6 +22,7 @@ _SPECIAL: dict[str, dict[str, Any]] = {
     "network": {"show": False},
     "classes": {"consume_multiple": True},
     "neighbours": {"consume_multiple": True},
+    "tiles": {"negative": "--no-tiles"},
     "mirror": {"negative": "--no-mirror"},
     "compile": {"negative": "--no-compile"},
 }

@@ -17,10 +17,10 @@ def run(data: Path, /, *, out: Path, config: Path | None = None, flags: Flags = 
     started = time.monotonic()
     from lapformer.api.train import train
     from lapformer.parallel import rank_and_world
-    from lapformer.report.score_tables import score_tables
+    from lapformer.report.evaluation import Evaluation
 
     finished = train(data, out, config, started=started, **vars(flags))
     if rank_and_world()[0] == 0:
         if scores := finished.result["validation"]:
-            print(*(table.text() for table in score_tables(scores, brief=True)), sep="\n\n")
+            print(Evaluation.from_json(scores).table())
         print(f"Model: {finished.model}\nPage:  {finished.folder / 'report.html'}")

@@ -9,6 +9,8 @@ from lapformer.config import Config
 from lapformer.io.image import Geometry, Modality
 from lapformer.io.orientation import THICK_RATIO, Stacking, slice_axis, tilt_degrees
 from lapformer.labels import Labels
+from lapformer.model.postprocess import Cleaning
+from lapformer.model.reference import Reference
 from lapformer.nn.architecture import Architecture
 
 FORMAT_VERSION = 2
@@ -67,14 +69,6 @@ class Preprocessing(Config):
         return Stacking.of(geometry, self.axes, across)
 
 
-class Cleaning(Config):
-    """What the training labels say about one class's parts."""
-
-    smallest_part: float = 0.0
-    """In mL; as a share of the image where there is no spacing. 0 leaves the class as it is."""
-    fill_holes: bool = False
-
-
 class ModelSpec(Config):
     format_version: Literal[2] = 2
     architecture: Architecture
@@ -93,6 +87,8 @@ class ModelSpec(Config):
     cleaning: dict[int, Cleaning] = {}  # noqa: RUF012
     appearance: tuple[Window, ...] = ()
     """The range, over the training images, of each of `Slices.appearance`'s numbers."""
+    reference: Reference | None = None
+    """What the training data looked like, to warn of other cases."""
     provenance: dict[str, Any] = {}  # noqa: RUF012
 
     @model_validator(mode="before")

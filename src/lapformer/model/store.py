@@ -24,6 +24,7 @@ SPEC, WEIGHTS, GRAPH = "model.json", "weights.safetensors", "graph.onnx"
 IN_RUN = "model"
 METADATA_KEY = "lapformer"
 READY_MODELS = Path(__file__).parents[1] / "models"
+VOLUME_START = READY_MODELS / "starts" / "volumes"
 
 
 @dataclass(frozen=True, eq=False)

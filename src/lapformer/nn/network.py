@@ -90,10 +90,6 @@ class LaplacianFormer(Network):
             DetailHead(widths[0], detail, classes) if detail else ExpandHead(widths[0], classes)
         )
 
-    @classmethod
-    def of(cls, architecture: Architecture) -> Network:
-        return build_network(architecture)
-
     @property
     def stages(self) -> list[Stage]:
         return [Stage(4 << stage, self.architecture.widths[stage]) for stage in range(3)]
@@ -137,6 +133,10 @@ class LaplacianFormer(Network):
                 per_token += 12 * convnext.WIDTHS[stage] * convnext.DEPTHS[stage]
             count += per_token // (4 << stage) ** 2
         return count
+
+    def load_imagenet(self, tensors: Mapping[str, Tensor], mix: Tensor) -> None:
+        assert self.backbone
+        self.backbone.load_imagenet(tensors, mix)
 
     def inherit(self, weights: Mapping[str, Tensor], mix: Tensor, rows: Mapping[int, int]) -> None:
         state = self.state_dict()

@@ -24,7 +24,7 @@ class Budget:
         self.paced_from = self.latest = self.seconds()
 
         trained = plan.spec.preprocessing
-        shapes = [data.survey.facts[case.name].geometry.shape for case in data.split.val]
+        shapes = [data.facts[case.name].geometry.shape for case in data.split.val]
         self.fixed_seconds = FINISHING_SECONDS + sum(
             SECONDS_PER_CASE + SECONDS_PER_VOXEL * math.prod(shape) for shape in shapes
         )

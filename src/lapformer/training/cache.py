@@ -15,15 +15,14 @@ from lapformer import __version__, files
 from lapformer.data.dataset import Case
 from lapformer.data.labelled import LabelledData
 from lapformer.io.image import Image, Mask
+from lapformer.labels import IGNORED, Labels
 from lapformer.model.postprocess import Parts, measure_parts
 from lapformer.model.preprocess import Slices
 from lapformer.model.spec import ModelSpec
 from lapformer.parallel import cores
 
-IGNORED = 255
 LABEL_ZOOM = 2  # labels are kept finer than the images, so that warping does not roughen them
 MAX_POINTS = 400  # labelled voxels remembered for each class of a volume
-MAX_WORKERS = 8
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Entry:
 
     Attributes:
         points: For each class number, some of its voxels as (slice, row, column).
-        outside: The share of labelled voxels that cropping to the body cut off.
+        shrink: The image's own pixels along one working pixel.
     """
 
     path: Path
@@ -42,7 +41,7 @@ class Entry:
     points: dict[int, np.ndarray]
     parts: dict[int, Parts]
     appearance: list[float]
-    outside: float
+    shrink: float
 
 
 class Cache:
@@ -89,20 +88,19 @@ def _fill(window: np.ndarray, source: np.ndarray) -> None:
 
 def build_cache(data: LabelledData, spec: ModelSpec, folder: Path) -> Cache:
     """Entries are named by a hash of the case's content and the settings, so none goes stale."""
-    ignored = data.dataset.ignore_label
-    recipe = f"{__version__} {spec.preprocessing.model_dump_json()} {list(spec.classes)} {ignored}"
+    recipe = f"{__version__} {spec.preprocessing.model_dump_json()} {data.labels}"
 
     def entry_of(case: Case) -> Entry:
-        key = hashlib.sha256(f"{data.survey.facts[case.name].digest} {recipe}".encode()).hexdigest()
+        key = hashlib.sha256(f"{data.facts[case.name].digest} {recipe}".encode()).hexdigest()
         path = folder / f"{key[:32]}.bin"
         if not (path.exists() and path.with_suffix(".json").exists()):
-            _write(*data.load(case), spec, ignored, path)
+            _write(*data.load(case), spec, data.labels, path)
         facts = json.loads(path.with_suffix(".json").read_bytes())
         facts["points"] = {int(k): np.array(v, np.int32) for k, v in facts["points"].items()}
         facts["parts"] = {int(k): Parts(**v) for k, v in facts["parts"].items()}
         return Entry(path, **facts)
 
-    with ThreadPoolExecutor(min(cores(), MAX_WORKERS)) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         return Cache(list(pool.map(entry_of, data.split.train)), len(spec.preprocessing.windows))
 
 
@@ -112,35 +110,28 @@ def _split(buffer: np.ndarray, count: int, size: Sequence[int]) -> tuple[np.ndar
     return images, buffer[-math.prod(finer) :].reshape(finer)
 
 
-def _write(image: Image, mask: Mask, spec: ModelSpec, ignored: int | None, path: Path) -> None:
+def _write(image: Image, mask: Mask, spec: ModelSpec, labels: Labels, path: Path) -> None:
     slices = Slices(image, spec.preprocessing)
-    numbers = np.zeros(max(int(mask.array.max()), *spec.classes, ignored or 0) + 1, np.uint8)
-    numbers[list(spec.classes)] = range(1, len(spec.classes) + 1)
-    if ignored:
-        numbers[ignored] = IGNORED
-    native = np.stack([numbers.take(plane) for plane in slices.stacking.to_stack(mask.array)])
+    native = labels.encode(np.ascontiguousarray(slices.stacking.to_stack(mask.array)))
 
     pixel_bytes = 2 * len(slices.stack) + LABEL_ZOOM**2
     buffer = np.empty(slices.count * math.prod(slices.size) * pixel_bytes, np.uint8)
-    images, labels = _split(buffer, slices.count, slices.size)
+    images, finer = _split(buffer, slices.count, slices.size)
     for index in range(slices.count):
         images[index] = slices.plane(index)
         drawn = native[slices.central_slice(index)][slices.box]
-        labels[index] = cv2.resize(
-            drawn, labels.shape[:0:-1], interpolation=cv2.INTER_NEAREST_EXACT
-        )
+        finer[index] = cv2.resize(drawn, finer.shape[:0:-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
-    if ignored:
+    if labels.ignore is not None:
         native[native == IGNORED] = 0
-    labelled = int(np.count_nonzero(native))
     facts = {
         "count": slices.count,
         "size": slices.size,
         "step": slices.step,
-        "points": _points(labels[:, ::LABEL_ZOOM, ::LABEL_ZOOM]),
+        "points": _points(finer[:, ::LABEL_ZOOM, ::LABEL_ZOOM]),
         "parts": {k: asdict(v) for k, v in measure_parts(native, image.geometry).items()},
         "appearance": slices.appearance(),
-        "outside": (labelled - np.count_nonzero(native[:, *slices.box])) / max(labelled, 1),
+        "shrink": math.sqrt(native[0][slices.box].size / math.prod(slices.size)),
     }
     with files.atomic(path.with_suffix(".json")) as scratch:
         scratch.with_suffix(".bin").write_bytes(buffer.data)
@@ -158,6 +149,10 @@ def _points(labels: np.ndarray) -> dict[int, list[list[int]]]:
         voxels = labelled[found == number]
         index = voxels // labels[0].size
         weights = np.bincount(index)[index] ** -0.5
-        chosen = rng.choice(voxels, min(MAX_POINTS, 16 * len(labels)), p=weights / weights.sum())
+        chosen = rng.choice(
+            voxels,
+            min(MAX_POINTS, max(16 * len(labels), labels.size // 2000)),
+            p=weights / weights.sum(),
+        )
         points[number] = np.transpose(np.unravel_index(chosen, labels.shape)).tolist()
     return points

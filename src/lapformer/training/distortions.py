@@ -1,11 +1,13 @@
 """The random part of augmentation: what happens to each crop, as a few numbers."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 LATTICE = 5  # control points a side, for the warp and the shading
 NOISE_OFFSETS = 1 << 16
+
+Symmetry = Literal["none", "left-right", "any"]  # the flips and turns that the data allows
 
 
 class Distortion(NamedTuple):
@@ -26,7 +28,9 @@ def _rotation(degrees: float) -> np.ndarray:
     return np.array([[cos, -sin], [sin, cos]])
 
 
-def draw_fast(rng: np.random.Generator, channels: int, strength: float, mirror: bool) -> Distortion:
+def draw_fast(
+    rng: np.random.Generator, channels: int, strength: float, symmetry: Symmetry
+) -> Distortion:
     def spread(limit: float, *shape: int) -> np.ndarray:
         """Small changes are the likeliest, so that most crops look like real ones."""
         return strength * limit * rng.triangular(-1, 0, 1, shape)
@@ -34,9 +38,10 @@ def draw_fast(rng: np.random.Generator, channels: int, strength: float, mirror: 
     def sometimes(chance: float) -> float:
         return float(rng.random() < chance * strength)
 
-    turn = rng.uniform(-180, 180) if mirror and strength else spread(25).item()
-    scales = np.exp(spread(0.5 if mirror else 0.25) + spread(0.12, 2))
-    if mirror and strength and rng.random() < 0.5:
+    is_free = symmetry == "any"
+    turn = rng.uniform(-180, 180) if is_free and strength else spread(25).item()
+    scales = np.exp(spread(0.5 if is_free else 0.25) + spread(0.12, 2))
+    if symmetry != "none" and strength and rng.random() < 0.5:
         scales[0] *= -1
     gains = np.exp(spread(0.2) + spread(0.15, channels, 1, 1) * (channels > 1))
     return Distortion(
@@ -74,13 +79,17 @@ def frame_whole(*_: object) -> tuple[np.ndarray, float]:
 
 
 def draw_paper(
-    rng: np.random.Generator, channels: int, strength: float, mirror: bool
+    rng: np.random.Generator, channels: int, strength: float, symmetry: Symmetry
 ) -> Distortion:
     """Up to four of the paper's ten changes; `strength` scales how many."""
     names = ("flip", "flop", "noise", "blur", "contrast", "scale", "turn", "shear", "warp", "shift")
     count = round(strength * rng.integers(5))
     on = dict(zip(names, rng.permutation(len(names)) < count, strict=True))
-    flips = np.where([mirror and on["flip"], mirror and on["flop"]], rng.choice([-1, 1], 2), 1)
+    flips = np.where(
+        [symmetry != "none" and on["flip"], symmetry == "any" and on["flop"]],
+        rng.choice([-1, 1], 2),
+        1,
+    )
     shear = np.array([[1, on["shear"] * np.tan(np.radians(rng.uniform(-16, 16)))], [0, 1]])
     scales = rng.uniform(0.5, 2, 2) if on["scale"] else 1
     contrast = rng.uniform(0.5, 1.5) if on["contrast"] else 1.0

@@ -8,6 +8,7 @@ import numpy as np
 
 from lapformer.training.distortions import (
     Distortion,
+    Symmetry,
     draw_fast,
     draw_paper,
     frame_fast,
@@ -23,8 +24,9 @@ class Recipe:
     """All that tells one way to train from another.
 
     Attributes:
+        description: Its optimiser, loss and augmentation, in words for a methods section.
         rate_share: Of the peak rate, given the step and the progress (0..1).
-        draw: A crop's distortion, given the channels, the strength and whether to mirror.
+        draw: A crop's distortion, given the channels, the strength and the symmetry.
         frame: Where in its slice a crop lies.
         clip_norm: The longest gradient that is taken as it is.
         average_span: The model is the mean of the weights over about this share of the last steps.
@@ -34,9 +36,10 @@ class Recipe:
         defaults: Where its settings differ from those that `Settings` declares.
     """
 
+    description: dict[str, str]
     optimiser: Literal["muon", "sgd"]
     rate_share: Callable[[int, float], float]
-    draw: Callable[[np.random.Generator, int, float, bool], Distortion]
+    draw: Callable[[np.random.Generator, int, float, Symmetry], Distortion]
     frame: Callable[
         [np.random.Generator, np.ndarray, np.ndarray | None, float], tuple[np.ndarray, float]
     ]
@@ -57,8 +60,26 @@ def _polynomial(_step: int, progress: float) -> float:
     return (1 - progress) ** 0.9
 
 
-FAST = Recipe("muon", _warm_flat_linear, draw_fast, frame_fast, clip_norm=1.0, average_span=0.02)
+_LOSS = "0.6 × Dice + 0.4 × cross-entropy"
+FAST = Recipe(
+    {
+        "optimiser": "Muon and AdamW, with a warm-up and a linear decay",
+        "loss": _LOSS,
+        "augmentation": "rotation, scaling, elastic warps, contrast, shading, blur and noise",
+    },
+    "muon",
+    _warm_flat_linear,
+    draw_fast,
+    frame_fast,
+    clip_norm=1.0,
+    average_span=0.02,
+)
 PAPER = Recipe(
+    {
+        "optimiser": "SGD with momentum 0.9 and a polynomial decay",
+        "loss": _LOSS,
+        "augmentation": "up to four of flips, noise, blur, contrast, affine and elastic warps",
+    },
     "sgd",
     _polynomial,
     draw_paper,
@@ -76,6 +97,7 @@ PAPER = Recipe(
         "neighbours": (0,),
         "augmentation": 1.0,
         "mirror": True,
+        "pretrained": "none",
     },
 )
 RECIPES = {"fast": FAST, "paper": PAPER}

@@ -2,8 +2,8 @@
 
 import json
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,9 @@ from torch import Tensor
 from lapformer import files
 from lapformer.data.labelled import LabelledData
 from lapformer.errors import LapformerError, listing
+from lapformer.labels import is_placeholder
 from lapformer.model.store import IN_RUN
+from lapformer.nn.architecture import Design
 from lapformer.training.plan import Plan
 from lapformer.training.settings import Machine, Settings, read_settings
 
@@ -69,7 +71,12 @@ class Run:
 
     @property
     def settings(self) -> Settings:
-        return Settings.checked(read_settings(self._settings), self._settings)
+        return Settings.resolve(read_settings(self._settings))
+
+    def defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings that it took without being told, and so keeps without being told."""
+        names = {"size", *Design.model_fields} if given.get("from_model") else {"size"}
+        return self.settings.model_dump(include=names, exclude_none=True)
 
     @property
     def plan(self) -> Plan:
@@ -93,7 +100,11 @@ class Run:
         plan, now = self.plan, data.digests()
         if changed := sorted({name for name, _ in plan.cases.items() ^ now.items()}):
             self._refuse(f"other data; added, removed or changed: {listing(changed)}")
-        if plan.spec.classes != data.classes:
+        named = {i: name for i, name in data.classes.items() if not is_placeholder(name)}
+        if (
+            list(plan.spec.classes) != list(data.classes)
+            or named.items() - plan.spec.classes.items()
+        ):
             self._refuse("other classes")
 
     def _refuse(self, reason: str) -> None:
@@ -113,7 +124,7 @@ class Run:
 
     def begin(self, settings: Settings, plan: Plan, data: LabelledData) -> None:
         files.write_text(self._plan, plan.model_dump_json(indent=2) + "\n")
-        if names := [image.name for case in data.split.test for image in case.images]:
+        if names := [case.name for case in data.split.test]:
             files.write_text(self.folder / "test_images.txt", "\n".join(names) + "\n")
         files.write_text(self._settings, tomli_w.dumps(settings.model_dump(exclude_none=True)))
 
@@ -121,7 +132,8 @@ class Run:
         tensors = {name: tensor.cpu().contiguous() for name, tensor in state.items()}
         metadata = {"position": json.dumps(asdict(position))}
         files.write_bytes(self._checkpoint, safetensors.torch.save(tensors, metadata))
-        files.write_csv(self.curves, CURVE_COLUMNS, position.curves)
+        with suppress(files.FileInUse):  # open in a spreadsheet; the next checkpoint tries again
+            files.write_csv(self.curves, CURVE_COLUMNS, position.curves)
 
     def load_checkpoint(self) -> tuple[dict[str, Tensor], Position]:
         try:

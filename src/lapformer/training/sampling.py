@@ -46,7 +46,7 @@ class Sampler:
         entry, trained = self.cache.entries[position], self.plan.spec.preprocessing
         size, channels = np.array(entry.size[::-1]), len(trained.windows)
         recipe, strength = self.settings.method, self.plan.augmentation
-        distortion = recipe.draw(rng, channels, strength, self.plan.mirror)
+        distortion = recipe.draw(rng, channels, strength, self.plan.symmetry)
         slack = np.maximum(size / self.patch - 1, 0) / 2
         if focus is not None:
             focus = (focus - size / 2) / self.patch

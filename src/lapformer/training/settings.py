@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -10,6 +11,7 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
@@ -30,7 +32,7 @@ class Goal(Config):
     )
     size: Size | None = Field(
         None,
-        description="Default: small on a CPU, base on a GPU, paper with the paper's recipe.",
+        description="Default: small; paper with the paper's recipe.",
     )
     minutes: PositiveFloat | None = Field(
         None,
@@ -45,6 +47,11 @@ class Goal(Config):
     )
     seed: int = Field(
         0, ge=0, lt=2**32, description="Seeds the weights, the batches and the augmentation."
+    )
+    pretrained: str = Field(
+        "auto",
+        description="The starting weights: auto (ImageNet's, downloaded once; our own for "
+        "volumes), none, or a copy of the ImageNet file.",
     )
     from_model: str | None = Field(
         None,
@@ -64,11 +71,15 @@ class Goal(Config):
 class Grid(Config):
     """Overrides for how images become the slices that the network sees."""
 
-    modality: Literal["CT", "MR", "other"] | None = Field(
-        None, description="CT gets one fixed window; the others are scaled image by image."
+    modality: tuple[Literal["CT", "MR", "other"], ...] | None = Field(
+        None,
+        description="CT gets one fixed window; the others are scaled image by image. "
+        "Repeat it for channels of different kinds.",
     )
-    window: tuple[float, float] | None = Field(
-        None, description="The lowest and highest value that matter, as in HU."
+    window: tuple[tuple[float, float], ...] | None = Field(
+        None,
+        description="The lowest and highest value that matter, as in HU. "
+        "Repeat it for channels of different kinds.",
     )
     plane: Literal["axial", "coronal", "sagittal"] | None = Field(
         None, description="The plane of the slices. Default: that of the thick slices, else axial."
@@ -78,13 +89,27 @@ class Grid(Config):
         None,
         ge=32,
         le=2048,
-        description="The side, in pixels, of a square with a typical working slice's area.",
+        description="Resize a typical slice to about this many pixels across. "
+        "Default: as few as lose nothing of the labels.",
+    )
+    tiles: bool | None = Field(
+        None,
+        description="The pictures are cut from larger ones, which are then predicted at the same "
+        "scale. Default: if their labels reach every edge and corner.",
     )
 
+    @field_validator("modality", "window", mode="before")
+    @classmethod
+    def _one_for_all_channels(cls, value: Any) -> Any:
+        is_pair = isinstance(value, list | tuple) and value and isinstance(value[0], Real)
+        return (value,) if is_pair or isinstance(value, str) else value
+
     @model_validator(mode="after")
-    def _window_rises(self) -> Self:
-        if self.window and self.window[0] >= self.window[1]:
+    def _one_rising_scale(self) -> Self:
+        if any(low >= high for low, high in self.window or ()):
             raise ValueError("the window's first value must be below its second")
+        if self.spacing_mm and self.working_size:
+            raise ValueError("give spacing_mm or working_size, not both")
         return self
 
 
@@ -125,7 +150,7 @@ class Hyperparameters(Config):
     )
     mirror: bool | None = Field(
         None,
-        description="Flip and turn freely. Default: only pictures whose classes keep to no side.",
+        description="Flip and turn freely. Default: pictures whose classes keep to no side.",
     )
     precision: Precision = Field(
         "auto", description="Default: bf16 where the hardware is faster at it."
@@ -148,12 +173,37 @@ class Machine(Config):
 
 class Settings(Machine, Design, Hyperparameters, Grid, DataOptions, Goal):
     @classmethod
-    def resolve(cls, given: Mapping[str, Any], default_size: Size) -> Self:
+    def resolve(cls, given: Mapping[str, Any], default_size: Size = "small") -> Self:
         """Fill what was not given from the named size and recipe."""
         name = Goal.checked({"recipe": given.get("recipe", "fast")}, "Bad setting").recipe
         values = {"size": default_size, **RECIPES[name].defaults, **given}
         design = SIZES.get(values["size"], SIZES[default_size])
         return cls.checked(design | values, "Bad setting")
+
+    @model_validator(mode="after")
+    def _nothing_is_ignored(self) -> Self:
+        if self.pretrained not in ("auto", "none"):
+            if self.from_model:
+                raise ValueError("give from_model or pretrained, not both")
+            if self.method.optimiser == "sgd":
+                raise ValueError("the paper's recipe starts from scratch; leave out pretrained")
+        if self.method.whole_slices and (self.spacing_mm or self.tiles):
+            raise ValueError(
+                "the paper's recipe stretches every slice to working_size; "
+                "leave out spacing_mm and tiles"
+            )
+        if self.teacher:
+            for name in Grid.model_fields:
+                if getattr(self, name) is not None:
+                    raise ValueError(f"a student sees images as its teacher does; leave out {name}")
+        return self
+
+    @property
+    def has_usual_design(self) -> bool:
+        """The paper's size and a design of one's own are asked for to be studied as they are."""
+        named = SIZES[self.size or "small"]
+        is_named = all(getattr(self, name) == value for name, value in named.items())
+        return is_named and self.size != "paper" and self.method.optimiser != "sgd"
 
     @property
     def method(self) -> Recipe:
