@@ -71,9 +71,8 @@ def authors_step(checkout, device, batch_size):
 
 def our_step(data, cache_folder, given, peer=False):
     """The product's own step: sampling, reading, augmentation, loss, optimiser and averaging."""
-    from lapformer.data.labelled import open_labelled
     from lapformer.hardware import choose_device
-    from lapformer.training.plan import make_plan
+    from lapformer.training.planner import make_plan, open_training_data
     from lapformer.training.settings import Settings
     from lapformer.training.stepper import Stepper
 
@@ -81,7 +80,7 @@ def our_step(data, cache_folder, given, peer=False):
         import dynunet
     settings = Settings.resolve({"preset": "synapse", "steps": 100} | given, "small")
     device = choose_device(settings.device)
-    plan, cache = make_plan(open_labelled(data, settings), settings, device, cache_folder)
+    plan, cache = make_plan(open_training_data(data, settings), settings, device, cache_folder)
     with dynunet.as_network() if peer else nullcontext():
         stepper = Stepper(cache, plan, settings, device)
     stepper.optimisers.schedule(0, 0.0)

@@ -12,13 +12,14 @@ import torch
 
 from lapformer.data.labelled import LabelledData
 from lapformer.errors import LapformerError
-from lapformer.files import Location
+from lapformer.files import Location, as_path
 from lapformer.hardware import choose_device
 from lapformer.model.onnx_graph import weightless_graph
 from lapformer.model.segmenter import Segmenter
 from lapformer.model.store import Model, open_model
 from lapformer.nn.architecture import SIZES, Design
 from lapformer.parallel import rank_and_world
+from lapformer.report.model_card import write_model_card
 from lapformer.training import provenance
 from lapformer.training.budget import Budget
 from lapformer.training.cache import Cache, build_cache
@@ -31,7 +32,7 @@ from lapformer.training.run_folder import Position, Run
 from lapformer.training.settings import BUDGETS, Settings, read_settings
 from lapformer.training.start import Start, choose_start
 from lapformer.training.stepper import Stepper
-from lapformer.training.validation import validate, write_report
+from lapformer.training.validation import Validation
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ def train(
         **given: The flags of `lapformer train --help`.
     """
     started = started or time.monotonic()
-    run = Run(Path(out))
+    run = Run(as_path(out, "out"))
     run.check_is_ours()
     settings = resolve_settings(run, config, dict(given))
     if run.has_begun:
@@ -62,7 +63,7 @@ def train(
     teacher = open_model(settings.teacher) if settings.teacher and not run.is_finished else None
 
     splits = run.plan.cases if run.has_begun else None
-    labelled = open_training_data(Path(data), settings, splits)
+    labelled = open_training_data(as_path(data, "data"), settings, splits)
     if run.has_begun:
         run.check_data(labelled)
     if run.is_finished:
@@ -97,7 +98,7 @@ def train(
 
 def resolve_settings(run: Run, config: Location | None, given: dict[str, Any]) -> Settings:
     """Keywords, over the TOML file, over the defaults."""
-    values = read_settings(Path(config)) if config else {}
+    values = read_settings(as_path(config, "config")) if config else {}
     given = {k: str(Path(v)) if isinstance(v, PathLike) else v for k, v in given.items()}
     given = {name: value for name, value in given.items() if value is not None}
     if any(budget in given for budget in BUDGETS):
@@ -141,8 +142,7 @@ def _prepare(
         else:
             plan, cache = make_plan(data, settings, device, folder, start, teacher)
             run.begin(settings, plan, data)
-        lines = {"Patients": data.patients} | run.plan.describe(settings) | {"Device": str(device)}
-        for title, text in lines.items():
+        for title, text in (_described(run, data, settings) | {"Device": str(device)}).items():
             log.info("%-13s %s", title, text)
     wait_for_all()
     plan = run.plan
@@ -151,15 +151,19 @@ def _prepare(
     return plan, cache or build_cache(data, plan.spec, folder)
 
 
+def _described(run: Run, data: LabelledData, settings: Settings) -> dict[str, str]:
+    return {"Layout": data.layout, "Patients": data.patients} | run.plan.describe(settings)
+
+
 def _finish(run: Run, model: Model, data: LabelledData, settings: Settings, budget: Budget) -> None:
     model.save(run.model)
     # The model's names may be its parent's.
     data = replace(data, labels=replace(model.spec.labels, ignore=data.labels.ignore))
-    segmenter = Segmenter([model], settings.device, settings.precision)
-    scores = validate(segmenter, data)
-    if scores:
-        scores.save(run.folder / "validation")
-    write_report(run, settings, segmenter, data, scores)
+    validation = Validation.of(Segmenter([model], settings.device, settings.precision), data)
+    replace(model, spec=validation.spec).save(run.model)
+    validation.write(run, _described(run, data, settings))
+    scores = validation.evaluation
+    write_model_card(run.model, validation.spec, scores, run.folder / "methods.md")
     run.finish(
         {
             "steps": model.spec.provenance["steps"],

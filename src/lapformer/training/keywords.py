@@ -21,9 +21,15 @@ class Keywords(TypedDict, total=False):
     from_model: Location | None
     teacher: Location | None
 
+    images: Location | None
+    masks: Location | None
     preset: Literal["synapse", "isic"] | None
     classes: Sequence[str] | None
+    background: int | None
     ignore_label: int | None
+    unlabelled_slices: Literal["ignore", "background"] | None
+    other_split: Literal["train", "val", "test", "skip"] | None
+    skip_incomplete: bool
     fold: int | None
     folds: int
     no_validation: bool

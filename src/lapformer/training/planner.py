@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import psutil
 import torch
 
 from lapformer.data.labelled import LabelledData, open_labelled
@@ -23,6 +22,7 @@ from lapformer.training.cache import Cache, build_cache
 from lapformer.training.distortions import Symmetry
 from lapformer.training.fine_tuning import inherited_labels, inherited_scale
 from lapformer.training.grid import choose_preprocessing
+from lapformer.training.memory import choose_micro_batch
 from lapformer.training.plan import Plan
 from lapformer.training.settings import Settings
 from lapformer.training.start import Start
@@ -33,7 +33,6 @@ WORKING_SIDE = {"small": 192, "base": 256, "paper": 224}
 PICTURE_SHARE = 0.83  # of that side: a photo has less in it than a scan's slice
 PATCH_SHARE, MIN_PATCH_SIDE = 0.78, 128
 BATCH_PIXELS = {"cpu": 128_000, "mps": 400_000, "cuda": 800_000}
-CPU_ACTIVATION_BYTES = 1 << 30  # more only overflows the caches, and is slower
 
 
 def open_training_data(
@@ -83,7 +82,7 @@ def make_plan(
     with seeded(0):
         network = build_network(spec.architecture)
     parameters = sum(weight.numel() for weight in network.parameters())
-    crop_bytes = network.activations_per_pixel() * math.prod(patch) * (3 if bf16 else 4)
+    crops = max(1, batch_size // world)
     plan = Plan(
         spec=spec.but(provenance=spec.provenance | {"parameters": parameters}),
         cases=data.digests(),
@@ -91,7 +90,7 @@ def make_plan(
         minutes=minutes,
         batch_size=batch_size,
         micro_batch=settings.micro_batch
-        or _micro_batch(max(1, batch_size // world), crop_bytes, device),
+        or choose_micro_batch(crops, patch, spec.architecture, bf16, device),
         patch=patch,
         augmentation=_strength(data) if settings.augmentation is None else settings.augmentation,
         symmetry=symmetry,
@@ -138,6 +137,7 @@ def _model_spec(
         structures=labels.structures,
         background=labels.background,
         channel_names=data.channel_names,
+        grid_channel=data.grid_channel,
         provenance=provenance.planned(data, settings) | history,
     )
 
@@ -169,15 +169,6 @@ def _patch(trained: Preprocessing, cache: Cache, side: float) -> tuple[int, int]
     typical = typical * min(1, side / math.sqrt(typical.prod()))
     rows, columns = np.clip(np.round(typical / 32), 2, 16).astype(int) * 32
     return int(rows), int(columns)
-
-
-def _micro_batch(batch: int, crop_bytes: int, device: torch.device) -> int:
-    """The batch in as few equal pieces as fit."""
-    if device.type == "cuda":
-        room = torch.cuda.mem_get_info(device)[0] // 2
-    else:
-        room = min(psutil.virtual_memory().available // 3, CPU_ACTIVATION_BYTES)
-    return math.ceil(batch / math.ceil(batch / max(1, room // crop_bytes)))
 
 
 def _prediction_flips(symmetry: Symmetry, trained: Preprocessing, side: float) -> tuple[Flip, ...]:

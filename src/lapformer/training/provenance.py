@@ -47,6 +47,7 @@ def planned(data: LabelledData, settings: Settings) -> dict[str, Any]:
         "test_cases": len(split.test),
         "training_patients": count_patients(split.train),
         "validation_patients": count_patients(split.val),
+        "split": split.origin,
         "patients_from": data.dataset.patients_from,
     }
 

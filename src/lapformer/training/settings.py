@@ -62,7 +62,7 @@ class Goal(Config):
     )
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _one_budget(self) -> Self:
         if sum(getattr(self, budget) is not None for budget in BUDGETS) > 1:
             raise ValueError("give only one of minutes, steps and epochs")
         return self

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Self
 
 from lapformer.data.dataset import Case
@@ -17,8 +16,8 @@ from lapformer.report.evaluation import Evaluation
 from lapformer.scoring.classes import counted_voxels, numbered
 from lapformer.scoring.results import CaseScores
 from lapformer.scoring.scorer import score_case
+from lapformer.training.calibration import Calibration
 from lapformer.training.run_folder import Run
-from lapformer.training.settings import Settings
 
 Scored = tuple[CaseScores, Image, Mask, Mask]  # with the prediction, then the truth
 
@@ -40,7 +39,7 @@ class Validation:
     def of(cls, segmenter: Segmenter, data: LabelledData) -> Self:
         """The network sees each case once."""
         labels, volumes = data.labels, segmenter.spec.preprocessing.volumes
-        classes = numbered(labels)
+        classes, calibration = numbered(labels), Calibration(segmenter, data)
         examples = run_page.Examples(classes, each=1 if volumes else 3)
 
         def score(name: str, image: Image, predicted: Mask, truth: Mask) -> Scored:
@@ -53,7 +52,7 @@ class Validation:
 
         def predict(case: Case) -> Scored:
             image, truth = data.load(case)
-            return score(case.name, image, segmenter.predict(image), truth)
+            return score(case.name, image, calibration.predict(case.name, image, truth), truth)
 
         # A second volume fills the cores while the first is read or scored; more would fill memory.
         workers = min(2, cores()) if volumes else cores()
@@ -62,8 +61,12 @@ class Validation:
             for scored in ordered_map(pool, predict, data.split.val, ahead=workers - 1):
                 cases[scored[0].name] = scored[0]
                 examples.offer(*scored)
+        for case in data.split.val:
+            if revised := calibration.revised(case.name):  # a cleaning rule was dropped
+                image, truth = data.load(case)
+                cases[case.name] = score(case.name, image, revised, truth)[0]
         evaluation = Evaluation(list(cases.values()), classes) if cases else None
-        return cls(segmenter.spec, evaluation, examples)
+        return cls(calibration.spec(), evaluation, examples)
 
     def write(self, run: Run, plan: Mapping[str, str]) -> None:
         """The run's validation/, curves.png and report.html."""
@@ -71,17 +74,3 @@ class Validation:
             self.evaluation.save(run.folder / "validation", overwrite=True)
         run_page.draw_curves(run.curves, run.folder / run_page.CURVES_PICTURE)
         run_page.write_run_page(run.folder, plan, self.evaluation, self.examples)
-
-
-_once = lru_cache(1)(Validation.of)
-
-
-def validate(segmenter: Segmenter, data: LabelledData) -> Evaluation | None:
-    return _once(segmenter, data).evaluation
-
-
-def write_report(
-    run: Run, settings: Settings, segmenter: Segmenter, data: LabelledData, _: object
-) -> None:
-    _once(segmenter, data).write(run, run.plan.describe(settings))
-    _once.cache_clear()
