@@ -72,15 +72,20 @@ def test_photos_keep_their_ids_and_sides(tmp_path):
 
 def test_thin_classes_get_a_finer_grid_than_thick_ones(tmp_path):
     data = write_photos(tmp_path / "data", size=(300, 400))
-    thin = planned(data, tmp_path / "cache")[0].spec.preprocessing.size
-    for path in (data / "masks").iterdir():
-        Picture.fromarray(np.pad(np.full((200, 200), 255, np.uint8), ((50, 50), (100, 100)))).save(
-            path
-        )
-    assert thin == (300, 400) and planned(data, tmp_path / "cache")[0].spec.preprocessing.size < (
-        100,
-        130,
-    )
+
+    def plan_for_a_bar(width):
+        mask = np.zeros((300, 400), np.uint8)
+        mask[50:250, 101 : 101 + width] = 255
+        for path in (data / "masks").iterdir():
+            Picture.fromarray(mask).save(path)
+        return planned(data, tmp_path / "cache")[0]
+
+    thin, thick = plan_for_a_bar(1), plan_for_a_bar(200)
+    assert thin.spec.preprocessing.size == (300, 400)
+    rows, columns = thick.spec.preprocessing.size
+    assert rows < 200 and columns == pytest.approx(rows * 4 / 3, abs=1)
+    said = [plan.describe(Settings.resolve(BRIEF))["Working grid"] for plan in (thin, thick)]
+    assert ["shrunk" in line for line in said] == [False, True]
 
 
 def test_only_central_classes_in_photos_are_mirrored(phantoms, tmp_path):
@@ -96,12 +101,12 @@ def test_several_channels_and_an_ignore_label_in_nnunets_layout(phantoms, tmp_pa
     for path in (phantoms / "images").iterdir():
         for channel in (0, 1):
             shutil.copy(path, data / "imagesTr" / path.name.replace(".nii", f"_000{channel}.nii"))
-    labels = {"background": 0, "a": 1, "b": 2, "ignore": 3}
+    labels = {"background": 0, "smooth": 1, "striped": 2, "ignore": 3}
     description = {"channel_names": {"0": "CT", "1": "T2"}, "labels": labels}
     (data / "dataset.json").write_text(json.dumps(description | {"file_ending": ".nii.gz"}))
     run = lapformer.train(data, tmp_path / "run", **BRIEF)
     spec = run.plan.spec
-    assert spec.classes == {1: "a", 2: "b"}
+    assert spec.classes == {1: "smooth", 2: "striped"}
     assert spec.preprocessing.windows[0] and spec.preprocessing.windows[1] is None
     assert len(lapformer.predict(data / "imagesTr", run, tmp_path / "out").masks) == 8
 
