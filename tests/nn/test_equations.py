@@ -13,8 +13,9 @@ from lapformer.nn.attention import (
     SoftmaxAttention,
 )
 from lapformer.nn.bridge import Bridge
+from lapformer.nn.gradients import sum_of_squares
 from lapformer.nn.heads import ExpandHead
-from lapformer.nn.layers import Expand, FeedForward, Shortcut
+from lapformer.nn.layers import Expand, FeedForward, Shortcut, depthwise
 
 SIZES = [(7, 5), (2, 3)]  # more tokens than channels, and fewer
 
@@ -129,3 +130,15 @@ def test_expand_cuts_to_an_odd_skip():
 def test_folded_head():
     head, x = built(ExpandHead, 16, 3), feature_map((3, 2))
     same(head(x, x), head.classifier(expanded(head, x, 4)).permute(2, 0, 1))
+
+
+@pytest.mark.parametrize("sides", [(9, 12), (2, 3)])
+def test_the_hand_written_gradients_are_autograds(sides):
+    torch.manual_seed(0)
+    shapes = (2, *sides, 8), (8, 1, 7, 7), (8,)
+    x, kernel, bias = inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    ours = sum_of_squares(depthwise(x, kernel, bias))[..., 0]
+    plain = F.conv2d(x.permute(0, 3, 1, 2), kernel, bias, padding=3, groups=8).square().sum(dim=1)
+    outer = torch.randn_like(plain)
+    gradients = [torch.autograd.grad(y, inputs, outer) for y in (ours, plain)]
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)

@@ -23,7 +23,21 @@ def test_the_loss_and_its_gradient_are_the_papers(seed):
     p, t = (x.permute(0, 2, 3, 1)[labels < 3] for x in (logits.softmax(dim=1), targets))
     dice = (2 * (p * t).sum(0) + 1e-5) / ((p * p).sum(0) + (t * t).sum(0) + 1e-5)
     expected = 0.6 * (1 - dice.mean()) + 0.4 * F.cross_entropy(logits, labels, ignore_index=3)
-    loss = dice_and_cross_entropy(logits, targets)
+    (loss,) = dice_and_cross_entropy((logits, targets))
+    torch.testing.assert_close(loss, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each, logits) for each in (loss, expected)))
+
+
+@given(st.integers(0, 99))
+def test_the_gradient_is_autograds_on_soft_and_partly_ignored_targets(seed):
+    torch.manual_seed(seed)
+    logits = torch.randn(2, 3, 5, 4, requires_grad=True)
+    counted = torch.randint(5, (2, 1, 5, 4)) / 4
+    t, p = torch.randn(2, 3, 5, 4).softmax(dim=1) * counted, logits.softmax(dim=1) * counted
+    overlap, squares = (p * t).sum((0, 2, 3)), (p * p + t * t).sum((0, 2, 3))
+    dice = (2 * overlap + 1e-5) / (squares + 1e-5)
+    expected = 0.6 * (1 - dice.mean()) - 0.4 * (t * logits.log_softmax(dim=1)).sum() / t.sum()
+    (loss,) = dice_and_cross_entropy((logits, t))
     torch.testing.assert_close(loss, expected)
     torch.testing.assert_close(*(torch.autograd.grad(each, logits) for each in (loss, expected)))
 

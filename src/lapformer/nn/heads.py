@@ -1,9 +1,9 @@
 """From the last decoder stage, at a quarter of the input's size, to (B, classes, H, W) logits."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lapformer.nn.gradients import sum_of_squares
 from lapformer.nn.layers import Convolution, Expand, channels_first, channels_last
 
 
@@ -31,7 +31,7 @@ class ExpandHead(nn.Module):
         weight = self.linear.weight.view(16, self.width, self.width)
         centred = weight - weight.mean(dim=1, keepdim=True)
         deviations = F.linear(x, centred.flatten(0, 1)).view(*pixels, self.width)
-        variance = torch.linalg.vector_norm(deviations, dim=5, keepdim=True) ** 2 / self.width
+        variance = sum_of_squares(deviations) / self.width
         folded = (self.classifier.weight * self.norm.weight) @ centred
         scores = spread(F.linear(x, folded.flatten(0, 1)).view(*pixels, self.classes))
         bias = self.classifier(self.norm.bias[None]).view(self.classes, 1, 1)

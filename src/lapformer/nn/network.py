@@ -108,7 +108,10 @@ class LaplacianFormer(Network):
         for stage, skip in zip(self.decoder, reversed(skips), strict=True):
             x = stage(x, skip)
             decoded.append(x)
-        logits = self.head(x, stem)[:, :, : images.shape[2], : images.shape[3]]
+        logits = self.head(x, stem)
+        # A cut of nothing still costs a copy of the gradient, but an exported graph must hold it.
+        if not self.training or logits.shape[2:] != images.shape[2:]:
+            logits = logits[:, :, : images.shape[2], : images.shape[3]]
         return Outputs(logits, decoded[::-1], features)
 
     def hidden_matrices(self) -> list[nn.Parameter]:

@@ -16,46 +16,53 @@ TEACHER_SHARE = 0.5
 
 
 class _Sums(torch.autograd.Function):
-    """Σp·t, Σp² and Σt·log p per class, with the gradient in closed form.
+    """Σp·t, Σp², Σt·log(softmax), Σt² and Σt per class, with the gradient in closed form.
 
-    The logits are the largest tensor of a step, and autograd would pass over them twice as often.
+    p is the softmax times the share of the pixel that is counted. The logits are the largest
+    tensor of a step, and autograd would pass over them twice as often.
     """
 
     @staticmethod
-    def forward(context: Any, logits: Tensor, targets: Tensor, counted: Tensor) -> Tensor:
-        logs = logits.log_softmax(dim=1, dtype=torch.float32)
-        p = logs.exp().mul_(counted)
-        context.save_for_backward(p, targets)
-        likelihood = _per_class(logs.mul_(targets))
-        overlap = _per_class(torch.mul(p, targets))
-        return torch.stack([overlap, _per_class(p.square()), likelihood])
+    def forward(context: Any, logits: Tensor, targets: Tensor) -> Tensor:
+        counted = targets.sum(dim=1, keepdim=True)
+        shifted = logits - logits.amax(dim=1, keepdim=True).float()
+        p = shifted.exp()
+        total = p.sum(dim=1, keepdim=True)
+        likelihood = _dot(shifted.sub_(total.log()), targets)
+        p.mul_(counted / total)
+        area = targets.sum(dim=(2, 3)).sum(dim=0)
+        context.save_for_backward(p, targets, counted)
+        return torch.stack([_dot(p, targets), _dot(p, p), likelihood, _dot(targets, targets), area])
 
     @staticmethod
-    def backward(context: Any, outer: Tensor) -> tuple[Tensor, None, None]:
-        p, targets = context.saved_tensors
-        by_overlap, by_squares, by_likelihood = outer[..., None, None]
-        # `by_log` is the gradient with respect to log p.
+    def backward(context: Any, outer: Tensor) -> tuple[Tensor, None]:
+        p, targets, counted = context.saved_tensors
+        by_overlap, by_squares, by_likelihood = outer[:3, :, None, None]
+        # `by_log` is the gradient with respect to the log of the softmax, which is p / counted.
         by_log = (targets * by_overlap).addcmul_(p, 2 * by_squares).mul_(p)
         by_log.addcmul_(targets, by_likelihood)
-        return by_log.addcmul_(p, -by_log.sum(dim=1, keepdim=True)), None, None
+        total = by_log.sum(dim=1, keepdim=True) / counted.clamp(min=1e-12)
+        return by_log.addcmul_(p, total, value=-1), None
 
 
-def _per_class(x: Tensor) -> Tensor:
-    return x.sum(dim=(2, 3)).sum(dim=0)
+def _dot(first: Tensor, second: Tensor) -> Tensor:
+    """Σ first·second per class: (B, classes, H, W) twice -> (classes,)."""
+    if first.is_cpu:  # as products of matrices, which write no map in between
+        return (first.flatten(2)[:, :, None] @ second.flatten(2)[:, :, None].mT).sum(dim=(0, 2, 3))
+    return (first * second).sum(dim=(2, 3)).sum(dim=0)
 
 
-def dice_and_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
-    """Dice is pooled per class over the batch (of all ranks), background included.
+def dice_and_cross_entropy(*scales: tuple[Tensor, Tensor]) -> Tensor:
+    """A loss for each pair of logits and targets, both (B, classes, H, W).
 
-    Both are (B, classes, H, W). Targets sum to 1 over classes, or to 0 where a pixel is ignored.
+    Dice is pooled per class over the whole batch, background included. Targets sum over classes
+    to the share of the pixel that counts: 1, or 0 where it is ignored.
     """
-    counted = targets.sum(dim=1, keepdim=True)
-    constants = torch.stack([_per_class(targets.square()), _per_class(targets)])
-    sums = sum_over_pieces(torch.cat([_Sums.apply(logits, targets, counted), constants]))
-    overlap, squares, likelihood, target_squares, area = sums
+    sums = [_Sums.apply(logits, targets) for logits, targets in scales]
+    overlap, squares, likelihood, target_squares, area = sum_over_pieces(torch.stack(sums, dim=1))
     dice = (2 * overlap + SMOOTHING) / (squares + target_squares + SMOOTHING)
-    cross_entropy = -likelihood.sum() / area.sum().clamp(min=1)
-    return DICE_WEIGHT * (1 - dice.mean()) + (1 - DICE_WEIGHT) * cross_entropy
+    cross_entropy = -likelihood.sum(dim=1) / area.sum(dim=1).clamp(min=1)
+    return DICE_WEIGHT * (1 - dice.mean(dim=1)) + (1 - DICE_WEIGHT) * cross_entropy
 
 
 class Objective(nn.Module):
@@ -75,15 +82,15 @@ class Objective(nn.Module):
         heads = [head(x) for head, x in zip(self.classifiers, maps, strict=False)]
         with torch.autocast(images.device.type, enabled=False):
             numbers = torch.arange(self.classes, device=labels.device, dtype=labels.dtype)
-            targets = (labels == numbers[:, None, None]).float()
+            targets = torch.empty(logits.shape, device=logits.device)
+            torch.eq(labels, numbers[:, None, None], out=targets)
             if taught is not None:
                 soft = taught.float().softmax(dim=1) * (labels < self.classes)
                 targets = targets.lerp(soft, TEACHER_SHARE)
-            loss = dice_and_cross_entropy(logits, targets)
-            stride = 1
+            scales, stride = [(logits, targets)], 1
             for stage, head in zip(self.stages, heads, strict=True):
                 targets = F.avg_pool2d(targets, stage.stride // stride, ceil_mode=True)
                 stride = stage.stride
-                coarse = dice_and_cross_entropy(channels_first(head).contiguous(), targets)
-                loss = loss + self.deep_supervision * coarse
-        return loss
+                scales.append((channels_first(head).contiguous(), targets))
+            losses = dice_and_cross_entropy(*scales)
+        return losses[0] + self.deep_supervision * losses[1:].sum()
