@@ -39,7 +39,7 @@ def test_choices_that_overlap_are_structures_and_can_be_chosen_again():
 
 
 def test_a_class_that_is_not_there_is_refused_with_those_that_are():
-    with pytest.raises(LapformerError, match="no class 'liver'. There are 1=spleen"):
+    with pytest.raises(LapformerError, match=r"no class 'liver'\. There are 1=spleen"):
         ORGANS.select(parse_classes("liver"))
 
 

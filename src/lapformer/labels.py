@@ -204,14 +204,13 @@ class Labels:
         """The present name and the ids of all that a choice stands for."""
         if choice.which == EVERY_CLASS:
             return self.regions
-        parts = {}
+        parts: dict[str, tuple[int, ...]] = {}
         is_one_name = choice.class_id is None and self.ids_of(choice.which)
         for term in [choice.which] if is_one_name else map(str.strip, choice.which.split("+")):
+            found: dict[str, tuple[int, ...]] = {}
             if span := _ID_OR_RANGE.fullmatch(term):
                 wanted = range(int(span[1]), int(span[2] or span[1]) + 1)
                 found = {name: (i,) for i, name in self.names.items() if self._is_in(i, wanted)}
-            else:
-                found = {}
             if not found and (ids := self.ids_of(term)):
                 found = {next(name for name, own in self.regions.items() if own == ids): ids}
             if strict and not found:

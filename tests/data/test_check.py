@@ -82,14 +82,50 @@ def test_channels_are_resampled_to_the_masks_grid_also_if_it_is_the_coarser(case
 @pytest.mark.parametrize(
     ("name", "flag", "one_way", "classes", "other_way"),
     [
-        ("white_background", "--background 255", {"background": 255}, ["class 128", "class 0"], {"background": 0}),
-        ("black_on_white", "--background 255", {"background": 255}, ["foreground"], {"background": 0}),
-        ("voc_void", "--ignore-label 255", {"ignore_label": 255}, ["class 1", "class 2"], {"classes": "all"}),
-        ("instances", "--classes all=", {"classes": "all=nucleus"}, ["nucleus"], {"classes": "all"}),
-        ("sparse_slices", "--unlabelled-slices ignore", {"unlabelled_slices": "ignore"}, ["class 1", "class 2"], {"unlabelled_slices": "background"}),
-        ("odd_test_folders", "--other-split", {"other_split": "test"}, ["foreground"], {"other_split": "train"}),
+        (
+            "white_background",
+            "--background 255",
+            {"background": 255},
+            ["class 128", "class 0"],
+            {"background": 0},
+        ),
+        (
+            "black_on_white",
+            "--background 255",
+            {"background": 255},
+            ["foreground"],
+            {"background": 0},
+        ),
+        (
+            "voc_void",
+            "--ignore-label 255",
+            {"ignore_label": 255},
+            ["class 1", "class 2"],
+            {"classes": "all"},
+        ),
+        (
+            "instances",
+            "--classes all=",
+            {"classes": "all=nucleus"},
+            ["nucleus"],
+            {"classes": "all"},
+        ),
+        (
+            "sparse_slices",
+            "--unlabelled-slices ignore",
+            {"unlabelled_slices": "ignore"},
+            ["class 1", "class 2"],
+            {"unlabelled_slices": "background"},
+        ),
+        (
+            "odd_test_folders",
+            "--other-split",
+            {"other_split": "test"},
+            ["foreground"],
+            {"other_split": "train"},
+        ),
     ],
-)  # fmt: skip
+)
 def test_suspicious_labels_stop_until_an_option_settles_them(
     case, name, flag, one_way, classes, other_way
 ):

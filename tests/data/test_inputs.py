@@ -27,7 +27,7 @@ def test_each_split_of_a_data_set(tmp_path):
     held = split_cases(table(tmp_path), DataOptions())
     assert parts["val"] == [case.name for case in held.val] and len(parts["train"]) == 5
     assert len(found(tmp_path)[0]) == 9
-    with pytest.raises(LapformerError, match="no val case. It has: train, unlabelled"):
+    with pytest.raises(LapformerError, match=r"no val case\. It has: train, unlabelled"):
         found(tmp_path / "test", split="val")
 
 

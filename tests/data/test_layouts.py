@@ -75,22 +75,46 @@ def test_folders_pair_without_a_script(tmp_path, image, mask, split):
         (["images/a#.jpg", "masks/a#_segmentation.png"], (), ()),
         (["Train_Folder/img/T-#.tif", "Train_Folder/labelcol/T-#.png"], (), ()),
         (["training/images/2#_training.tif", "training/1st_manual/2#_manual1.gif"], (), ()),
-        (["lgg-segmentation/TCGA_#/TCGA_#_4.tif", "lgg-segmentation/TCGA_#/TCGA_#_4_mask.tif"], (), ()),
+        (
+            ["lgg-segmentation/TCGA_#/TCGA_#_4.tif", "lgg-segmentation/TCGA_#/TCGA_#_4_mask.tif"],
+            (),
+            (),
+        ),
         (["p#/t2.nii.gz", "p#/tumour_mask.nii.gz"], (), ()),
         (["p#/scan_77#.nrrd", "p#/Segmentation.seg.nrrd"], (), ()),
         (["ct_train_100#_image.nii.gz", "ct_train_100#_label.nii.gz"], (), ()),
         (["a#.nii.gz", "a#.nii.gz.seg.nrrd"], (), ()),
-        (["sub-0#/anat/sub-0#_T2w.nii", "derivatives/labels/sub-0#/anat/sub-0#_T2w_seg.nii"], (), ()),
-        (["B-0#-000/B-0#-000-t1c.nii", "B-0#-000/B-0#-000-t2f.nii", "B-0#-000/B-0#-000-seg.nii"], ("t1c", "t2f"), ()),
+        (
+            ["sub-0#/anat/sub-0#_T2w.nii", "derivatives/labels/sub-0#/anat/sub-0#_T2w_seg.nii"],
+            (),
+            (),
+        ),
+        (
+            ["B-0#-000/B-0#-000-t1c.nii", "B-0#-000/B-0#-000-t2f.nii", "B-0#-000/B-0#-000-seg.nii"],
+            ("t1c", "t2f"),
+            (),
+        ),
         (["p#/CTres.nii.gz", "p#/SUV.nii.gz", "p#/SEG.nii.gz"], ("CTres", "SUV"), ()),
         (["images/c#__CT.nii.gz", "images/c#__PT.nii.gz", "labels/c#.nii.gz"], ("CT", "PT"), ()),
         (["t1/c#.nii", "t2/c#.nii", "masks/c#.nii"], ("t1", "t2"), ()),
         (["imagesTr/a#_0000.png", "imagesTr/a#_0001.png", "labelsTr/a#.png"], ("0000", "0001"), ()),
-        (["s#/ct.nii", "s#/segmentations/rib_left_1.nii", "s#/segmentations/spleen.nii"], (), ("rib_left_1", "spleen")),
+        (
+            ["s#/ct.nii", "s#/segmentations/rib_left_1.nii", "s#/segmentations/spleen.nii"],
+            (),
+            ("rib_left_1", "spleen"),
+        ),
         (["s#/ct.nii", "s#/pet.nii", "s#/masks/liver.nii"], ("ct", "pet"), ("liver",)),
-        (["n#/images/n#.png", "n#/masks/0ab54c8812de77f0#.png", "n#/masks/f3c1d9e0aa417b65#.png"], (), ()),
+        (
+            [
+                "n#/images/n#.png",
+                "n#/masks/0ab54c8812de77f0#.png",
+                "n#/masks/f3c1d9e0aa417b65#.png",
+            ],
+            (),
+            (),
+        ),
     ],
-)  # fmt: skip
+)
 def test_common_layouts_are_found_and_printed_as_patterns(tmp_path, files, channels, classes):
     rows = for_cases(tmp_path, files)
     found = table(tmp_path)
@@ -104,7 +128,10 @@ def test_common_layouts_are_found_and_printed_as_patterns(tmp_path, files, chann
 @pytest.mark.parametrize(
     ("files", "meant"),
     [
-        (["images/2#_training.tif", "1st_manual/2#_manual1.gif", "mask/2#_training_mask.gif"], [0, 1]),
+        (
+            ["images/2#_training.tif", "1st_manual/2#_manual1.gif", "mask/2#_training_mask.gif"],
+            [0, 1],
+        ),
         (["images/#.png", "vessels/#.png", "mask/#.png"], [0, 1]),
         (["Image_0#L.jpg", "Image_0#L_1stHO.png", "Image_0#L_2ndHO.png"], [0, 1]),
         (["I0#/I0#_Dermoscopic_Image/I0#.bmp", "I0#/I0#_lesion/I0#_lesion.bmp"], [0, 1]),
@@ -117,7 +144,7 @@ def test_common_layouts_are_found_and_printed_as_patterns(tmp_path, files, chann
         (["p#/ct.nii", "p#/dose.nii", "p#/mask.nii"], [0, 2]),
         (["p#/ct.nii", "p#/dose.nii", "p#/mask.nii"], [0, 1, 2]),
     ],
-)  # fmt: skip
+)
 def test_two_readings_are_a_stop_that_offers_both(tmp_path, files, meant):
     rows = for_cases(tmp_path, files)
     with pytest.raises(LapformerError) as stop:
@@ -140,7 +167,11 @@ def test_two_readings_are_a_stop_that_offers_both(tmp_path, files, meant):
         (["x#.PNG", "x#_a.png"], "*.png", "*_a.png"),
         (["a/x#.v2.jpg", "b/x#.v2.png"], "a/{case}", "b\\{case}.*"),
         (["a/0#.png", "b/m_#.png"], "a/{case}.png", "b/m_{case}.png"),
-        (["a/c_#.nii", "b/c_#_left_kidney.nii", "b/c_#_liver.nii"], "a/{case}.nii", "b/{case}_{class}.nii"),
+        (
+            ["a/c_#.nii", "b/c_#_left_kidney.nii", "b/c_#_liver.nii"],
+            "a/{case}.nii",
+            "b/{case}_{class}.nii",
+        ),
         (["c_#_t1_ce.nii", "c_#_t2.nii", "m/c_#.nii"], "{case}_{channel}.nii", "m/{case}.nii"),
         (["c#_a.nii", "c#_b.nii", "c#_seg.nii"], "{case}_{channel}.nii", None),
         (["s#/deep/er/i.png", "s#/m.png"], "{case}/**/i.png", "{case}/m.png"),
@@ -148,7 +179,7 @@ def test_two_readings_are_a_stop_that_offers_both(tmp_path, files, meant):
         (["p#/i/1.png", "p#/m/1.png"], "{patient}/i/{case}.png", "{patient}/m/{case}.png"),
         (["(a+b) [#].png", "(a+b) [#] m.png"], "(a+b) [{case}].png", "(a+b) [{case}] m.png"),
     ],
-)  # fmt: skip
+)
 def test_patterns_say_any_layout(tmp_path, files, images, masks):
     rows = for_cases(tmp_path, files)
     dataset = table(tmp_path, images=images, masks=masks)

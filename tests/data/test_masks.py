@@ -62,12 +62,17 @@ def test_a_binary_class_takes_its_declared_id(tmp_path):
 @pytest.mark.parametrize(
     ("nifti_names", "segment_names", "classes", "names"),
     [
-        ({200: "wall", 500: "Left cavity"}, {2: "Wall", 1: "cavity_left"}, None, ["wall", "Left cavity"]),
+        (
+            {200: "wall", 500: "Left cavity"},
+            {2: "Wall", 1: "cavity_left"},
+            None,
+            ["wall", "Left cavity"],
+        ),
         ({}, {2: "Segment_200", 1: "Segment_500"}, None, ["class 200", "class 500"]),
         ({}, {2: "class 200", 1: "class 500"}, None, ["class 200", "class 500"]),
         ({}, {2: "wall", 1: "cavity"}, "200=wall,500=cavity", ["wall", "cavity"]),
     ],
-)  # fmt: skip
+)
 def test_corrections_are_matched_by_name(tmp_path, nifti_names, segment_names, classes, names):
     add_volume(tmp_path, "a", 0, HEART, nifti_names)
     add_volume(tmp_path, "b", 1, DRAWN, segment_names, suffix=".seg.nrrd")
@@ -169,10 +174,15 @@ def test_labelme_shapes(tmp_path):
         ],
         "b": [
             {"label": "scar", "points": [[50, 40], [53, 44]], "shape_type": "circle"},
-            {"label": "scar", "points": [[1, 2], [4, 5]], "shape_type": "mask", "mask": base64.b64encode(patch.getvalue()).decode()},
+            {
+                "label": "scar",
+                "points": [[1, 2], [4, 5]],
+                "shape_type": "mask",
+                "mask": base64.b64encode(patch.getvalue()).decode(),
+            },
         ],
         "c": [],
-    }  # fmt: skip
+    }
     for name, drawn in shapes.items():
         png(tmp_path / f"{name}.jpg", photo(ord(name))[0])
         content = {"shapes": drawn, "imagePath": "..\\old.jpg", "imageHeight": 96, "imageWidth": 96}

@@ -15,11 +15,12 @@ from lapformer.data.facts import CaseFacts
 from lapformer.data.labelled import choose_labels
 from lapformer.data.layouts import find_dataset
 from lapformer.data.layouts.manifest import write_manifest
+from lapformer.data.names import SplitName
 from lapformer.data.options import DataOptions
 from lapformer.data.splits import Split, split_cases
 from lapformer.data.survey import Survey, survey
 from lapformer.errors import LapformerError, listing
-from lapformer.files import Location
+from lapformer.files import Location, as_path
 from lapformer.io import ReadOptions
 from lapformer.io.image import Image, Mask
 from lapformer.labels import Classes, Labels, parse_classes
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 _SHEET_CASES = 12
 _MOST_LISTED = 20
 _MOST_CLASSES = 130
+_TEXTS = (".txt", ".md", ".json", ".csv", ".label", ".ctbl")  # may have been read, or need not be
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,8 +141,9 @@ class Checkup:
             names = listing((case.name for case in dataset.unlabelled), 3)
             yield "Unlabelled", f"{len(dataset.unlabelled)} ({names})"
         yield "Patients", dataset.patients
-        if dataset.passed_over:
-            yield "Not read", listing(f"{n} {kind}" for kind, n in dataset.passed_over.items())
+        kinds = [f"{n} {kind}" for kind, n in dataset.passed_over.items() if kind not in _TEXTS]
+        if kinds:
+            yield "Not read", listing(kinds)
 
     def _class_table(self) -> Table:
         labels = self.labels
@@ -192,7 +195,7 @@ def check(
     given = {name: value for name, value in locals().items() if name in DataOptions.model_fields}
     given["classes"] = tuple(map(str, parse_classes(classes))) or None
     settings = DataOptions.checked(given | (vars(options) if options else {}), "Bad option")
-    folder = _out_folder(out, Path(data))
+    folder = _out_folder(out, as_path(data, "data"))
     dataset = find_dataset(data, settings)
     log.info("Reading %d cases", len(dataset.cases))
     found = survey(dataset, settings)
@@ -207,7 +210,7 @@ def check(
         errors.append(str(error))
     # A case that stops training for want of a split must not get one by way of the table.
     sides = {} if dataset.errors or settings.no_validation else split.by_name()
-    default = "train" if sides else None
+    default: SplitName | None = "train" if sides else None
     cases = tuple(replace(c, split=sides.get(c.name, c.split or default)) for c in dataset.cases)
 
     sheet = table = None
@@ -226,7 +229,7 @@ def check(
 def _out_folder(out: Location | None, data: Path) -> Path | None:
     if out is None:
         return None
-    folder = Path(out)
+    folder = as_path(out, "out")
     if folder.resolve().is_relative_to(data.resolve()):
         raise LapformerError(f"{out} is inside the data set. Choose a folder outside {data}.")
     return folder

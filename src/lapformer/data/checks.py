@@ -8,7 +8,8 @@ import numpy as np
 
 from lapformer.data.codebook import Codebook
 from lapformer.data.facts import CaseFacts
-from lapformer.data.modality import looks_like_ct
+from lapformer.data.modality import looks_like_ct, modality_named
+from lapformer.data.names import is_modality, tokens
 from lapformer.data.options import DataOptions
 from lapformer.errors import listing
 from lapformer.labels import MAX_CLASSES
@@ -62,8 +63,8 @@ def mask_facts(
 
 def sparse_axis(ids: np.ndarray) -> int | None:
     """The axis along which the labelled slices have no labelled neighbours, if there is one."""
-    across_last = ids.any(axis=2)
-    profiles = across_last.any(axis=1), across_last.any(axis=0), ids.any(axis=(0, 1))
+    across_last = ids.max(axis=2)
+    profiles = across_last.max(axis=1) > 0, across_last.max(axis=0) > 0, ids.max(axis=(0, 1)) > 0
     for axis, labelled in enumerate(profiles):
         padded = np.pad(labelled, 1)
         alone = np.count_nonzero(labelled & ~padded[:-2] & ~padded[2:])
@@ -194,11 +195,14 @@ def odd_spacings(facts: Mapping[str, CaseFacts]) -> Iterator[str]:
         )
 
 
-def mixed_modalities(facts: Mapping[str, CaseFacts]) -> Iterator[str]:
+def mixed_modalities(facts: Mapping[str, CaseFacts], trust_names: bool) -> Iterator[str]:
     kinds = defaultdict(list)
     for name, each in facts.items():
-        if each.modality:
-            kinds[each.modality].append(name)
+        said = (
+            modality_named(token) for token in tokens(name) if trust_names and is_modality(token)
+        )
+        if modality := each.modality or next(said, None):
+            kinds[modality].append(name)
         elif each.geometry.is_volume:
             is_ct = looks_like_ct(each.sample[0], each.maximum[0])
             if is_ct or each.minimum[0] >= 0:  # a CT cut to a small box shows no air

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from lapformer.data.dataset import Colour, Legend
+from lapformer.data.dataset import Legend
 from lapformer.data.options import DataOptions
 from lapformer.errors import LapformerError, listing
+from lapformer.io.anatomy import Colour
 from lapformer.io.coding import Evidence, MaskCoding, decide_coding
 from lapformer.labels import (
     MAX_ID,

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from lapformer.data.names import SplitName
 from lapformer.io import Source
+from lapformer.io.anatomy import Colour
 from lapformer.io.stored import StoredMask
 from lapformer.labels import Labels
 
-Colour = tuple[int, int, int]
+GUESSED = "found by names"  # the layout of folders that nothing describes
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,6 @@ class Case:
     split: SplitName | None = None
     patient: str = ""
     channels: tuple[str, ...] = ()
-
-    @property
-    def mask(self) -> Source:
-        return self.masks[0].source
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -12,6 +12,8 @@ from lapformer.io.orientation import Stacking
 
 _SIDE = 32
 _SAME_PICTURE = 0.9  # correlation of the thumbnails' detail
+_SKETCH = 64
+_SAME_SKETCH = 0.7  # six standard deviations below the sketches of two such thumbnails
 _BLOCK = 1024
 
 Fingerprint = np.ndarray | str | None
@@ -47,11 +49,25 @@ def find_duplicates(fingerprints: Mapping[str, Fingerprint]) -> list[tuple[str, 
         elif value is not None:
             vectors[name] = value
     links = list(equal.values())
-    names, matrix = list(vectors), np.array(list(vectors.values()), np.float32)
-    for start in range(0, len(names), _BLOCK):
-        alike = np.triu(matrix[start : start + _BLOCK] @ matrix[start:].T > _SAME_PICTURE, 1)
-        links += [[names[start + a], names[start + b]] for a, b in np.argwhere(alike)]
+    if vectors:
+        names = list(vectors)
+        links += [[names[a], names[b]] for a, b in _alike(np.array(list(vectors.values())))]
     return [group for group in connect(links) if len(group) > 1]
+
+
+def _alike(vectors: np.ndarray) -> Iterator[tuple[int, int]]:
+    """The pairs of rows that are the same picture. Short sketches rule out nearly all others."""
+    directions = np.random.default_rng(0).standard_normal((_SIDE**2, _SKETCH), np.float32)
+    blocks = range(0, len(vectors), _BLOCK)
+    sketches = np.concatenate([vectors[start : start + _BLOCK] @ directions for start in blocks])
+    sketches /= np.linalg.norm(sketches, axis=1, keepdims=True)
+    for start in blocks:
+        near = sketches[start : start + _BLOCK] @ sketches[start:].T > _SAME_SKETCH
+        near[:, :_BLOCK] = np.triu(near[:, :_BLOCK], 1)
+        rows, columns = (start + np.flatnonzero(near.any(axis=axis)) for axis in (1, 0))
+        exact = vectors[rows].astype(np.float32) @ vectors[columns].astype(np.float32).T
+        pairs = ((rows[a], columns[b]) for a, b in np.argwhere(exact > _SAME_PICTURE))
+        yield from ((first, second) for first, second in pairs if first < second)
 
 
 def connect(links: Iterable[Sequence[str]]) -> list[tuple[str, ...]]:

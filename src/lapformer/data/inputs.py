@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from lapformer.data.dataset import Case, Dataset
+from lapformer.data.dataset import GUESSED, Case, Dataset
 from lapformer.data.layouts import TABLE_SUFFIXES, read_table
 from lapformer.data.layouts.by_names import NUMBERED_CHANNEL
 from lapformer.data.names import folded, says_mask
@@ -84,7 +84,7 @@ def find_inputs(
 def _has_masks(dataset: Dataset) -> bool:
     """A scan that is merely called `label_study` is an input; one in a folder `masks` is not."""
     in_folder = any(says_mask(mask.location.parent.name) for mask in dataset.unpaired)
-    is_listed = dataset.layout != "found by names"
+    is_listed = dataset.layout != GUESSED
     return bool(dataset.cases or (dataset.unlabelled and (in_folder or is_listed)))
 
 

@@ -48,16 +48,3 @@ def pair(
 def _loosest_key(source: Source) -> Hashable:
     terms = unpadded_identity(source.name.removesuffix("_0000"))
     return tuple(word for word in terms if word not in ("ct", "mr", "mri"))
-
-
-from lapformer.data.names import IMAGE_WORDS, MASK_WORDS, split_named, words  # noqa: E402, F401
-
-
-def group_channels(
-    sources: Sequence[Source], channels: int
-) -> list[tuple[str, tuple[Source, ...]]]:
-    from lapformer.data.dataset import Case
-    from lapformer.data.inputs import _gathered
-
-    cases = _gathered([Case(source.name, (source,)) for source in sources], (), channels)
-    return sorted(((case.name, case.images) for case in cases), key=lambda case: case[0])

@@ -50,7 +50,9 @@ def with_patients(cases: Sequence[Case], given_from: str) -> tuple[list[Case], s
             links["name", said[0]].append(label)
     first_of = {label: group[0] for group in connect(links.values()) for label in group}
     found = iter(first_of.get(label, label) for label in labels)
-    filled = [case if case.patient else replace(case, patient=next(found)) for case in cases]
+    filled = [
+        case if case.patient else replace(case, patient=next(found).strip()) for case in cases
+    ]
 
     sources = [given_from] if len(unknown) < len(cases) else []
     sources += [

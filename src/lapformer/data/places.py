@@ -45,7 +45,7 @@ def places_of(paths: Iterable[tuple[str, ...]]) -> dict[tuple[str, ...], Place]:
     for path in paths:
         for depth, folder in enumerate(path):
             children[path[:depth]].add(folder)
-    places = {(): Place()}
+    places: dict[tuple[str, ...], Place] = {(): Place()}
     for parent in sorted(children, key=len):
         alike = Counter(map(skeleton, children[parent]))
         for folder in children[parent]:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from lapformer.data import checks
 from lapformer.data.codebook import Codebook, Decoding, make_codebook
-from lapformer.data.dataset import Case, Dataset
+from lapformer.data.dataset import GUESSED, Case, Dataset
 from lapformer.data.duplicates import Fingerprint, find_duplicates, fingerprint
 from lapformer.data.facts import CaseFacts, gather_facts
 from lapformer.data.loading import decode, load_case, read_case
@@ -79,11 +79,19 @@ def survey(
     errors = [*dataset.errors, *dataset.broken]
     reading = options.reading
 
+    alone: dict[str, Codebook] = {}
+
+    def on_its_own(evidence: Evidence) -> tuple[Decoding, Labels]:
+        kind = repr(replace(evidence, file=""))  # most masks of a data set say the same
+        if kind not in alone:
+            alone[kind] = make_codebook([evidence], dataset.legend, options)
+        return alone[kind].decodings[0], alone[kind].labels
+
     def read(case: Case, known: tuple[Decoding, Labels] | None = None) -> _Reading:
         image, stored, channel = read_case(case, reading)
         file = case.masks[0].source
         evidence = examine(stored, file)
-        decoding, labels = known or _on_its_own(evidence, dataset, options)
+        decoding, labels = known or on_its_own(evidence)
         mask = decode(stored, decoding, labels, file)
         mask = align(mask, image.geometry, (file, case.images[channel]), reading)
         facts = gather_facts(image, mask, labels.ignore)
@@ -118,11 +126,11 @@ def survey(
     masks = [each.mask for each in readings]
     tested = {case.name for case in dataset.cases if case.split == "test"}
     stops = [*checks.label_stops(masks, codebook, options), *checks.odd_spacings(facts)]
-    if dataset.layout == "found by names":
+    if dataset.layout == GUESSED:
         stops += checks.field_of_view(masks, options)
     errors += [*(stops if suspicious else ()), *checks.mixed_inputs(facts, tested)]
     doubts = [*dataset.doubts, *_doubts(dataset, readings, codebook.found, options)]
-    doubts += checks.mixed_modalities(facts)
+    doubts += checks.mixed_modalities(facts, trust_names=dataset.layout == GUESSED)
     doubts += [] if stops else checks.solid_void(masks, codebook, options)
     channels = Counter(each.grid_channel for each in readings)
     return Survey(
@@ -154,13 +162,6 @@ def in_threads(
         outcomes = list(pool.map(attempt, items))
     errors += [str(each) for each in outcomes if isinstance(each, LapformerError)]
     return [each for each in outcomes if not isinstance(each, LapformerError)]
-
-
-def _on_its_own(
-    evidence: Evidence, dataset: Dataset, options: DataOptions
-) -> tuple[Decoding, Labels]:
-    codebook = make_codebook([evidence], dataset.legend, options)
-    return codebook.decodings[0], codebook.labels
 
 
 def _is_overruled(reading: _Reading, final: Decoding) -> bool:
@@ -218,10 +219,3 @@ def _listed(findings: dict[str, Sequence[object]]) -> Iterator[str]:
     yield from (
         f"{what} ({len(items)}): {listing(items)}." for what, items in findings.items() if items
     )
-
-
-def mask_coding(masks: Sequence[Any], options: ReadOptions = ReadOptions()) -> Any:  # noqa: B008
-    from lapformer.io.coding import decide_coding
-    from lapformer.io.reading import read_stored_mask
-
-    return decide_coding(in_threads(lambda m: examine(read_stored_mask(m, options), m), masks, []))

@@ -164,15 +164,21 @@ def _place(array: np.ndarray, own: Geometry, target: Geometry) -> np.ndarray | N
         return None
 
     array = np.moveaxis(array, [axis - 3 for axis in axes], [-3, -2, -1])
-    cropped = header_of(own).cropped
+    cropped, is_even = header_of(own).cropped, header_of(own).slice_origins is None
+    # An even grid can meet uneven slices only to within half of its step.
+    is_sampled = header_of(target).slice_origins is not None and (is_even or not cropped)
     picks, hits = [], []
     for axis, own_axis in enumerate(axes):
         have = (to_target @ _points_along(own, own_axis))[axis]
         want = (to_target @ _points_along(target, axis))[axis]
         nearest, distance = _nearest(want, have)
-        # An even grid can meet uneven slices only to within half of its step.
-        sampled = axis == 2 and header_of(target).slice_origins is not None and not cropped
-        hit = distance <= (0.501 * abs(steps[2, own_axis]) if sampled else _TOLERANCE_VOXELS)
+        sampled = axis == 2 and is_sampled
+        tolerance = _TOLERANCE_VOXELS
+        if sampled:
+            tolerance = 0.501 * abs(steps[2, own_axis])
+        elif axis == 2 and not is_even:
+            tolerance *= 2  # a SEG may round its positions to 0.1 mm
+        hit = distance <= tolerance
         if not cropped and not (hit.all() and (sampled or len(have) == len(want))):
             return None
         picks.append(nearest[hit])
@@ -183,9 +189,11 @@ def _place(array: np.ndarray, own: Geometry, target: Geometry) -> np.ndarray | N
     placed = np.zeros((*array.shape[:-3], *target.shape), array.dtype)
     (i, j, k), (own_i, own_j, own_k) = np.ix_(*hits), np.ix_(*picks)
     placed[..., i, j, k] = array[..., own_i, own_j, own_k]
-    if cropped and np.count_nonzero(placed) != np.count_nonzero(array):
-        return None
-    return placed
+    if is_sampled:
+        is_whole = placed.any() or not array.any()
+    else:
+        is_whole = np.count_nonzero(placed) == np.count_nonzero(array)
+    return placed if is_whole or not cropped else None
 
 
 def _points_along(geometry: Geometry, axis: int) -> np.ndarray:

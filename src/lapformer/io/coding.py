@@ -8,7 +8,8 @@ import numpy as np
 from lapformer.errors import LapformerError
 from lapformer.io.image import Mask
 from lapformer.io.stored import StoredMask, count_ids, slabs
-from lapformer.labels import MAX_ID, Labels, renumber
+from lapformer.io.structures import swap_background
+from lapformer.labels import MAX_ID, Labels
 
 _ROUNDING_SLACK = 0.1
 _GREY_LEVELS_FROM = 100  # an integer mask whose values stay below this was never drawn in greys
@@ -128,16 +129,7 @@ def _weigh(stored: StoredMask, file: object, low: float, high: float) -> Evidenc
 def decode_alone(stored: StoredMask, file: object) -> Mask:
     """Without a data set, one file says itself what its values mean."""
     mask = decide_coding([examine(stored, file)]).decode(stored, file)
-    if not stored.background:
-        return mask
-    swap = {0: stored.background, stored.background: 0}
-    return Mask(
-        renumber(mask.array, swap),
-        mask.geometry,
-        {swap.get(i, i): name for i, name in mask.names.items()},
-        structures={n: tuple(swap.get(i, i) for i in ids) for n, ids in mask.structures.items()},
-        background=stored.background,
-    )
+    return swap_background(replace(mask, background=stored.background or 0))
 
 
 def decide_coding(masks: Sequence[Evidence]) -> MaskCoding:

@@ -8,7 +8,7 @@ import numpy as np
 from lapformer.errors import LapformerError
 from lapformer.io import formats
 from lapformer.io.alignment import onto_grid, resample
-from lapformer.io.coding import MaskCoding, decode_alone
+from lapformer.io.coding import decode_alone
 from lapformer.io.discovery import as_source
 from lapformer.io.guards import decoding
 from lapformer.io.image import Geometry, Image, Mask
@@ -68,15 +68,11 @@ def finest(images: Sequence[Image]) -> int:
 
 
 def read_mask(
-    source: object,
-    options: ReadOptions = DEFAULTS,
-    coding: MaskCoding | None = None,
-    grid: Geometry | None = None,
+    source: object, options: ReadOptions = DEFAULTS, grid: Geometry | None = None
 ) -> Mask:
     """Read class ids, as the file alone explains them. Contours are filled on `grid`."""
     source = as_source(source, options)
-    stored = read_stored_mask(source, options, grid)
-    return coding.decode(stored, source) if coding else decode_alone(stored, source)
+    return decode_alone(read_stored_mask(source, options, grid), source)
 
 
 def read_stored_mask(

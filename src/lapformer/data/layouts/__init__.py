@@ -15,6 +15,7 @@ from lapformer.data.options import DataOptions
 from lapformer.data.patients import with_patients
 from lapformer.data.presets import preset_of
 from lapformer.errors import LapformerError, listing
+from lapformer.files import Location, as_path
 
 TABLE_SUFFIXES = (".json", ".csv", ".tsv", ".txt")
 _ADVICE = {
@@ -24,11 +25,9 @@ _ADVICE = {
 }
 
 
-def find_dataset(path: Path | str, options: DataOptions | None = None) -> Dataset:
+def find_dataset(path: Location, options: DataOptions | None = None) -> Dataset:
     """The table of a labelled data set. It is refused if it has no case, or several readings."""
-    if options is not None and not isinstance(options, DataOptions):
-        options = DataOptions(**vars(options))
-    dataset = read_table(Path(path), options or DataOptions())
+    dataset = read_table(as_path(path, "data"), options or DataOptions())
     if dataset.ambiguities:
         raise LapformerError(f"In {dataset.root}, {dataset.ambiguities[0]}")
     if not dataset.cases:

@@ -90,7 +90,7 @@ def _inside(segmentation: Any, rows: int, columns: int) -> np.ndarray:
             return np.zeros((rows, columns), bool)
         if not all(np.abs(each).max() <= 10 * max(rows, columns) for each in polygons):
             raise ValueError("a polygon lies far outside the picture")
-        return np.asarray(coco.decode(coco.merge(coco.frPyObjects(polygons, rows, columns))), bool)
+        segmentation = coco.merge(coco.frPyObjects(polygons, rows, columns))
     if list(segmentation["size"]) != [rows, columns]:
         raise ValueError(f"its run lengths are for a picture of {segmentation['size']}")
     if isinstance(counts := segmentation["counts"], list):

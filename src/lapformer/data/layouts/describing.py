@@ -16,13 +16,16 @@ def options_text(patterns: tuple[str, str]) -> str:
     return '--images "{}" --masks "{}"'.format(*patterns)
 
 
-def patterns_of(matches: Sequence[Match]) -> tuple[str, str]:
-    """The narrowest patterns for the images and the masks. They may well take in other files."""
+def patterns_of(matches: Sequence[Match], with_modalities: bool = False) -> tuple[str, str]:
+    """The narrowest patterns for the images and the masks. They may well take in other files.
+
+    `with_modalities` lets a word such as `CT` be the {case}, where each patient has several.
+    """
     unusual = {_shape(match): match for match in matches}
     sample = [*matches[:: max(1, len(matches) // _SAMPLE)], *list(unusual.values())[:_SAMPLE]]
     images, masks = [], []
     for match in sample:
-        case = _common_part(match)
+        case = _common_part(match, with_modalities)
         images += [_template(entry, case, "{channel}") for entry in match.images]
         masks += [_template(entry, case, "{class}") for entry in match.masks]
     patterns = _merged(images), _merged(masks)
@@ -50,7 +53,7 @@ def _shape(match: Match) -> tuple[object, ...]:
     return tuple((entry.split, skeleton(entry.path)[-12:], len(entry.folders)) for entry in files)
 
 
-def _common_part(match: Match) -> str:
+def _common_part(match: Match, with_modalities: bool = False) -> str:
     """The longest piece of one of the image's names that every file of the case has."""
     first, *others = files = [*match.images, *match.masks]
     if any(mask.source.format == "coco" for mask in match.masks):
@@ -68,7 +71,7 @@ def _common_part(match: Match) -> str:
         )
         for span in sorted(spans, key=len, reverse=True):
             says_whose = identity(span) and not (split_named(span) and span.isalpha())
-            if not says_whose or span in tags or is_modality(span):
+            if not says_whose or span in tags or (is_modality(span) and not with_modalities):
                 continue
             if all(span in path and _as_whole(span).search(path) for path in paths):
                 return span

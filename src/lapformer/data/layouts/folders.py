@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from lapformer.data.dataset import Case, Dataset
+from lapformer.data.dataset import GUESSED, Case, Dataset
 from lapformer.data.layouts.annotations import per_picture, read_annotations
 from lapformer.data.layouts.by_names import match_by_names
 from lapformer.data.layouts.describing import options_text, patterns_of
 from lapformer.data.layouts.entries import Entry, Match, entries_of
-from lapformer.data.layouts.patterns import Pattern, match_by_fields, select, with_fields
+from lapformer.data.layouts.patterns import Fields, Pattern, match_by_fields, select, with_fields
 from lapformer.data.layouts.readings import (
     Remarks,
     masks_in_disguise,
@@ -59,7 +59,7 @@ def listing_of(
     found = find_sources(paths, options.reading, segmentations=True, exclude=exclude)
     broken = list(found.errors)
     annotations = read_annotations(found.other_files, broken)
-    entries = []
+    entries: list[Entry] = []
     for entry in entries_of([*found.sources, *annotations], root):
         is_annotation = entry.source.format in ("coco", "labelme")
         entries += per_picture(entry, annotations[entry.source]) if is_annotation else [entry]
@@ -86,16 +86,19 @@ def read_folders(files: Listing, options: DataOptions) -> Dataset:
         layout = "as given"
     else:
         matches, lone, images = _guessed(files.entries, remarks)
-        layout = "found by names"
+        layout = GUESSED
     labelled = [match for match in matches if match.masks]
 
     @cache
     def patterns() -> str:
         if options.images and options.masks:
             return options_text((options.images, options.masks))
-        derived = patterns_of(labelled) if labelled else ("", "")
-        both = (options.images or derived[0], options.masks or derived[1])
-        return options_text(both) if labelled and _reproduces(files, both, labelled) else ""
+        for with_modalities in (False, True) if labelled else ():
+            derived = patterns_of(labelled, with_modalities)
+            both = (options.images or derived[0], options.masks or derived[1])
+            if _reproduces(files, both, labelled):
+                return options_text(both)
+        return ""
 
     return table_of(files, layout, matches, lone, images, remarks, patterns)
 
@@ -140,7 +143,8 @@ def _patterns(root: Path, options: DataOptions) -> tuple[Pattern | None, Pattern
 def _roles(entries: Sequence[Entry]) -> tuple[list[Entry], list[Entry]]:
     """(images, masks). Where there are folders of masks, the folders decide."""
     is_paired = any(entry.place.holds_masks and not entry.is_drawn for entry in entries)
-    images, masks = [], []
+    images: list[Entry] = []
+    masks: list[Entry] = []
     for entry in entries:
         is_mask = entry.place.holds_masks if is_paired else None
         if is_mask is None:
@@ -223,7 +227,7 @@ def _with_channels(matches: Sequence[Match], images: Sequence[Entry]) -> list[Ma
 
 def _selected(
     files: Listing, entries: Sequence[Entry], pattern: Pattern, role: str
-) -> dict[Entry, list]:  # type: ignore[type-arg]
+) -> dict[Entry, list[Fields]]:
     if chosen := select(entries, pattern):
         return chosen
     there = {entry.folders[-1:]: entry.path for entry in files.entries}
@@ -272,7 +276,7 @@ def _cases(matches: Sequence[Match]) -> list[Case]:
         said_by_mask = next((mask.split for mask in match.masks if mask.split), None)
         cases.append(
             Case(
-                name,
+                name.strip(),
                 tuple(replace(image.source, name=image.name(context)) for image in images),
                 tuple(mask.as_mask() for mask in sorted(match.masks, key=lambda m: m.path)),
                 first.split or said_by_mask,
@@ -315,10 +319,3 @@ def _with_splits_in_names(cases: list[Case]) -> list[Case]:
         return cases
     named = [replace(case, split=split_named(case.name)) for case in cases]
     return named if len({case.split for case in named}) > 1 else cases
-
-
-def match_cases(images, masks, split):  # type: ignore[no-untyped-def]
-    from lapformer.data.dataset import MaskFile
-    from lapformer.data.pairing import pair
-
-    return ([Case(a.name, (a,), (MaskFile(b),)) for a, b in pair(images, masks)[0]],)

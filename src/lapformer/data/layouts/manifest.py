@@ -38,6 +38,7 @@ class _Table:
     """
 
     header: list[str]
+    line: int
     rows: list[tuple[int, list[str]]]
     images: dict[int, str]
     masks: dict[int, str]
@@ -123,7 +124,8 @@ class _Speller:
         return self.image(mask.source)
 
     def _path(self, path: Path) -> str:
-        return f"{self._folder(path.parent)}/{path.name}".replace(os.sep, "/")
+        text = f"{self._folder(path.parent)}/{path.name}".replace(os.sep, "/")
+        return f"./{text}" if text[0].isspace() else text
 
 
 def _title(role: str, name: str) -> str:
@@ -177,14 +179,14 @@ def _read_table(file: Path) -> _Table:
         raise LapformerError(f"Cannot read {file}: {error}. Save it as CSV UTF-8.") from error
     if not tables:
         raise LapformerError(f"{file} needs a header line with the columns image and mask.")
-    return max(tables, key=lambda table: (bool(table.masks), len(table.header)))
+    return max(tables, key=lambda table: (bool(table.masks), -table.line, len(table.header)))
 
 
 def _table_in(file: Path, text: str, delimiter: str) -> _Table | None:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     lines = [(reader.line_num, [_plain(cell) for cell in cells]) for cells in reader if any(cells)]
     found = []
-    for position, (_, header) in enumerate(lines[:_ROWS_TRIED]):
+    for position, (line, header) in enumerate(lines[:_ROWS_TRIED]):
         images, masks = _titled(header, IMAGE_WORDS), _titled(header, MASK_WORDS)
         images = {column: name for column, name in images.items() if column not in masks}
         if not images and masks:  # t1,t2,seg
@@ -193,7 +195,9 @@ def _table_in(file: Path, text: str, delimiter: str) -> _Table | None:
             continue
         padding = [""] * len(header)
         rows = [(n, cells + padding) for n, cells in lines[position + 1 :] if cells != header]
-        found.append(_Table(header, rows, *(_real(file, rows, each) for each in (images, masks))))
+        found.append(
+            _Table(header, line, rows, *(_real(file, rows, each) for each in (images, masks)))
+        )
         if masks:
             return found[-1]
     return found[-1] if found else None

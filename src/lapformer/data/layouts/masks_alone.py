@@ -25,7 +25,10 @@ def read_masks_alone(path: Path, options: DataOptions, with_images: bool) -> Dat
 
     files = listing_of(root, [path], options, is_ours)
     remarks = Remarks()
-    masks = without_byproducts(files.entries, remarks)
+    # nnU-Net saves probabilities as NPZ beside its masks.
+    stems = {(each.folders, each.stem) for each in files.entries if each.suffix != ".npz"}
+    masks = [e for e in files.entries if e.suffix != ".npz" or (e.folders, e.stem) not in stems]
+    masks = without_byproducts(masks, remarks)
     matches = _per_class(masks)
     if with_images:
         matches = _with_images(matches, path, options, remarks)

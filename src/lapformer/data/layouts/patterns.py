@@ -47,8 +47,8 @@ class Pattern:
                 if len(self._pieces) <= 3:
                     return [longest.groupdict()]
                 shortest = self._expressions[1].fullmatch(path) or longest
-                readings = [longest.groupdict(), shortest.groupdict()]
-                return readings[:1] if readings[0] == readings[1] else [*readings]
+                readings: list[Fields] = [longest.groupdict(), shortest.groupdict()]
+                return readings[:1] if readings[0] == readings[1] else readings
         return []
 
     def cut_after(self, entry: Entry, case: str) -> Fields | None:
