@@ -105,10 +105,15 @@ class Labels:
     ignore: int | None = None
 
     @classmethod
-    def of_ids(cls, ids: Collection[int], names: Mapping[int, str] | None = None) -> Self:
-        """These ids in order, with a placeholder for each name that is not known."""
-        unnamed = "foreground" if len(ids) == 1 and are_one_class(ids) else "class {}"
-        return cls({i: (names or {}).get(i) or unnamed.format(i) for i in sorted(ids)})
+    def of_ids(
+        cls, ids: Collection[int], names: Mapping[int, str] | None = None, background: int = 0
+    ) -> Self:
+        """These ids in order. One without a name is called after its value in the files."""
+        labels = cls({}, background=background)
+        is_binary = len(ids) == 1 and (are_one_class(ids) or background in ids)
+        unnamed = "foreground" if is_binary else "class {}"
+        known = {i: unnamed.format(labels.stored_id(i)) for i in ids} | dict(names or {})
+        return replace(labels, names={i: known[i] for i in sorted(ids)})
 
     @classmethod
     def declared(cls, names: Mapping[int, str]) -> Self:

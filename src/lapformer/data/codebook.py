@@ -307,20 +307,10 @@ def _members(names: Sequence[str]) -> Members:
 def _in_memory(labels: Labels, present: set[int], background: int, ignore: int | None) -> Labels:
     """With a name for every id, and the background changed places with 0."""
     swap = Labels({}, background=background).stored_id
-    stored = Labels.of_ids((present | set(labels.names)) - {background, ignore}, labels.names)
-    if list(stored.names.items()) == [(0, "class 0")]:
-        stored = Labels({0: "foreground"})
-    structures = {
-        name: tuple(sorted(swap(i) for i in ids if i in stored.names))
-        for name, ids in labels.structures.items()
-    }
+    ids = {swap(i) for i in (present | set(labels.names)) - {background, ignore}}
+    known = {swap(i): name for i, name in labels.names.items()}
+    result = Labels.of_ids(ids, known, background)
+    structures = {name: tuple(sorted(map(swap, own))) for name, own in labels.structures.items()}
     if structures:
-        structures |= {
-            name: (swap(i),) for i, name in stored.names.items() if i not in labels.names
-        }
-    return Labels(
-        dict(sorted((swap(i), name) for i, name in stored.names.items())),
-        {name: ids for name, ids in structures.items() if ids},
-        background,
-        ignore,
-    )
+        structures |= {name: (i,) for i, name in result.names.items() if i not in known}
+    return replace(result, structures=structures, ignore=ignore).only(ids)

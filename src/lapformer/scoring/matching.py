@@ -122,7 +122,7 @@ def _by_id(predicted: Labels, truth: Labels, wanted: Sequence[Choice]) -> list[M
     ids |= {truth.stored_id(choice.class_id) for choice in wanted if choice.class_id} - {0}
     structures = predicted.structures or truth.structures
     ids -= {i for members in structures.values() for i in members}
-    plain = [(name, (i,)) for i, name in Labels.of_ids(ids, real).names.items()]
+    plain = _regions(Labels.of_ids(ids, real, truth.background))
     return [Match(name, members, members) for name, members in (*structures.items(), *plain)]
 
 
