@@ -107,6 +107,17 @@ def test_what_predict_recorded_reaches_the_scores_and_the_page(run, phantoms, tm
     assert evaluate(masks, phantoms).mean["dice"] == 0
 
 
+def test_a_class_of_the_model_that_has_no_file_is_a_miss(run, scan, phantoms, tmp_path):
+    truth = phantoms / "masks"
+    expected = evaluate(lapformer.load(run).predict(scan), truth / scan.name).classes
+    (folder,) = lapformer.predict(scan, run, tmp_path, format="per-class").masks.values()
+    lost, *kept = expected
+    next(folder.glob(lost.replace(" ", "?") + ".*")).unlink()
+    evaluation = evaluate(tmp_path, truth)
+    assert evaluation.classes[lost]["dice"] == 0 and not evaluation.unpredictable_classes
+    assert [evaluation.classes[name] for name in kept] == [expected[name] for name in kept]
+
+
 def test_masks_of_1_and_of_255_are_one_class(case):
     folder = case("mixed_binary")
     for truth in ("data", "data/masks"):

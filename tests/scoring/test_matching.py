@@ -5,7 +5,7 @@ import pytest
 from lapformer.data.presets import SYNAPSE_CLASSES, TRANSUNET_CLASSES
 from lapformer.errors import LapformerError
 from lapformer.labels import Labels, parse_classes
-from lapformer.scoring.matching import match_classes
+from lapformer.scoring.matching import ids_in_model, match_classes
 
 TO_ORIGINAL = dict(enumerate((8, 4, 3, 2, 6, 11, 1, 7), start=1))
 TO_TRANSUNET = {original: i for i, original in TO_ORIGINAL.items()}
@@ -117,6 +117,12 @@ def test_one_sides_structures_apply_to_the_bare_ids_of_the_other(flipped):
     sides = [REGIONS, Labels.of_ids([1, 2, 4])][:: -1 if flipped else 1]
     matching = match_classes(*sides, Counter, knows_model=not flipped)
     assert list(matching.matches.values()) == [(n, ids, ids) for n, ids in REGIONS.regions.items()]
+
+
+def test_segments_go_back_to_the_ids_of_the_model_that_drew_them():
+    drawn = Labels.of_regions({"core": [2, 3], "whole": [1, 3]})
+    assert ids_in_model(drawn, REGIONS) == {1: 2, 2: 0, 3: 1}
+    assert ids_in_model(Labels({1: "bone"}), REGIONS) is None
 
 
 def test_structures_match_by_name_whatever_ids_their_combinations_have():

@@ -110,8 +110,15 @@ def find_predictions(
 
 
 def pair_up(predicted: Side, truth: Side) -> Inputs:
-    failed = {name for name, history in predicted.histories.items() if history.failure is not None}
-    said = [case for case in predicted.dataset.cases if case.name not in failed]
+    said = list(predicted.dataset.cases)
+    # `predict` leaves no mask of a case that failed, so one that is there was made afterwards.
+    drawn = {case.name for case in said}
+    histories = {
+        name: history
+        for name, history in predicted.histories.items()
+        if (history.failure is None) == (name in drawn)
+    }
+    failed = histories.keys() - drawn
     said += [Case(name, ()) for name in sorted(failed)]
     meant = truth.dataset.cases
     only_said: list[Case]
@@ -131,7 +138,7 @@ def pair_up(predicted: Side, truth: Side) -> Inputs:
             theirs.name if ours.name == objects.LONE_CASE else ours.name,
             ours,
             theirs,
-            predicted.histories.get(ours.name, History()),
+            histories.get(ours.name, History()),
         )
         for ours, theirs in matched
     ]

@@ -90,6 +90,20 @@ def match_classes(
     return Matching(_with_numbers(matches), tuple(unpredictable), tuple(unlabelled))
 
 
+def ids_in_model(drawn: Labels, model: Labels) -> dict[int, int] | None:
+    """For each id that was drawn, the model's id of the same structures; None if it lacks one."""
+
+    def owners(labels: Labels, class_id: int) -> frozenset[str]:
+        return frozenset(name_key(name) for name, ids in _regions(labels) if class_id in ids)
+
+    models_id = {owners(model, class_id): class_id for class_id in model.names}
+    found = {class_id: owners(drawn, class_id) for class_id in drawn.names}
+    # A structure's own id occurs nowhere if it always lies within another structure.
+    if not set().union(*found.values()) <= set().union(*models_id):
+        return None
+    return {class_id: models_id.get(names, 0) for class_id, names in found.items()}
+
+
 def _regions(labels: Labels) -> list[tuple[str, tuple[int, ...]]]:
     """As `Labels.regions`, but two classes of one name stay two."""
     return list(labels.structures.items()) or [(name, (i,)) for i, name in labels.names.items()]

@@ -15,11 +15,11 @@ from lapformer.data.masks import open_masks
 from lapformer.data.presets import NUMBERINGS
 from lapformer.io import align_masks
 from lapformer.io.image import Geometry, Mask
-from lapformer.labels import EVERY_CLASS, Labels
+from lapformer.labels import EVERY_CLASS, Labels, renumber
 from lapformer.parallel import cores, ordered_map
 from lapformer.scoring import objects
 from lapformer.scoring.inputs import Inputs, Pair
-from lapformer.scoring.matching import Overlap, match_classes
+from lapformer.scoring.matching import Overlap, ids_in_model, match_classes
 from lapformer.scoring.overlap import joint_counts
 from lapformer.scoring.results import CaseScores, Results
 from lapformer.scoring.rules import Rules
@@ -53,14 +53,19 @@ class MaskPairs:
             log.warning(warning)
         self.ignore_label = self._truth.labels.ignore
 
-        models = [pair.history.labels for pair in inputs.pairs]
-        stated = self._predicted.has_class_table or rules.predicted_ids is not None
-        predicted = self._predicted.labels if drawn else models[0] or Labels({})
+        predicted, stated = self._predicted.labels, self._predicted.has_class_table
+        model = inputs.pairs[0].history.labels
+        self._moves: dict[int, int] = {}
+        if model and not stated and all(pair.history.labels == model for pair in inputs.pairs):
+            # Segments and files by class have ids of their own, and leave out what was not found.
+            moves = ids_in_model(predicted, model) if drawn else {}
+            if moves is not None:
+                predicted, stated, self._moves = model, True, moves
         self.matching = match_classes(
             _named(_without(predicted, self.ignore_label), rules.predicted_ids),
             _named(self._truth.labels, rules.truth_ids),
             cache(self._overlap),
-            knows_model=stated or None not in models,
+            knows_model=stated or rules.predicted_ids is not None,
             protocol=rules.protocol,
             wanted=rules.classes,
             trust_ids=rules.trust_ids,
@@ -114,6 +119,7 @@ class MaskPairs:
         truth = self._truth.read(pair.truth)
         if pair.predicted.masks:
             predicted = self._predicted.read(pair.predicted)
+            predicted = replace(predicted, array=renumber(predicted.array, self._moves))
             if pair.predicted.name in self.inputs.predicted.bare:
                 predicted = objects.on_grid_of(predicted, truth)
             elif pair.truth.name in self.inputs.truth.bare:
