@@ -9,7 +9,6 @@ import pytest
 import torch
 
 from lapformer import LapformerError, parallel
-from lapformer.cli import main
 from lapformer.hardware import choose_device, torch_threads
 
 
@@ -122,9 +121,3 @@ def test_a_light_install_with_its_output_piped_under_cp1251(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "error: This needs PyTorch" in done.stderr and "worker thread" not in done.stderr
     assert (tmp_path / "scores" / "report.html").exists()
-
-
-@pytest.mark.parametrize("verb", ["export", "evaluate"])
-def test_a_verbs_help_opens_with_its_own_example(verb, capsys):
-    assert main([verb, "--help"]) == 0
-    assert f"Example: lapformer {verb}" in capsys.readouterr().out

@@ -5,15 +5,20 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
 from lapformer import __version__
 from lapformer.errors import LapformerError
 
 _HELP = """Segment CT, MR and photos with Laplacian-Former. Research software.
 
-Example: `lapformer train data --out run`, then `lapformer predict scans --model run --out masks`
+```
+lapformer train data --out run
+lapformer predict scans --model run --out masks
+```
 """
+# An option that names no group is among the few that a verb's help opens with.
+MOST_USED = Group("Most used", sort_key=-1)
 _VERBS = {
     "demo": "Train, predict and score on synthetic phantoms, with no download.",
     "check": "Report what a data set holds and what is wrong with it.",
@@ -34,15 +39,26 @@ def application(chosen: str | None = None) -> App:
         name="lapformer",
         help=_HELP,
         version=__version__,
-        default_parameter=Parameter(negative=()),
+        default_parameter=Parameter(negative=(), show_default=_shown_default),
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
     for position, (verb, summary) in enumerate(_VERBS.items()):
         module = "import_" if verb == "import" else verb.replace("-", "_")
-        text = None if verb == chosen else summary
-        app.command(f"lapformer.cli.{module}:run", name=verb, help=text, sort_key=position)
+        app.command(
+            f"lapformer.cli.{module}:run",
+            name=verb,
+            help=None if verb == chosen else summary,
+            sort_key=position,
+            group_arguments=MOST_USED,
+            group_parameters=MOST_USED,
+        )
     return app
+
+
+def _shown_default(default: object) -> str | None:
+    """That a switch is off, or an option absent, goes without saying."""
+    return None if default is None or isinstance(default, bool) else str(default)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

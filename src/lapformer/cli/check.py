@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-_FEW = Group.create_ordered("Most used")
 _MORE = Group.create_ordered("Settling a stop")
 _SPLIT = Group.create_ordered("As in train")
 
@@ -14,10 +13,10 @@ def run(
     data: Path,
     /,
     *,
-    images: Annotated[str | None, Parameter(group=_FEW)] = None,
-    masks: Annotated[str | None, Parameter(group=_FEW)] = None,
-    out: Annotated[Path | None, Parameter(group=_FEW)] = None,
-    json: Annotated[bool, Parameter(group=_FEW)] = False,
+    images: str | None = None,
+    masks: str | None = None,
+    out: Path | None = None,
+    json: bool = False,
     classes: Annotated[list[str] | None, Parameter(group=_MORE, consume_multiple=True)] = None,
     background: Annotated[int | None, Parameter(group=_MORE)] = None,
     ignore_label: Annotated[int | None, Parameter(group=_MORE)] = None,
@@ -38,8 +37,10 @@ def run(
 ) -> None:
     """Report what a data set holds and what is wrong with it.
 
-        lapformer check DATA --out checked
-        lapformer check DATA --images "{case}/ct.nii.gz" --masks "{case}/labels/{class}.nii.gz"
+    ```
+    lapformer check data --out checked
+    lapformer check data --images "{case}/ct.nii.gz" --masks "{case}/seg.nii.gz"
+    ```
 
     Args:
         data: A folder of images and masks, or a CSV file that lists them.

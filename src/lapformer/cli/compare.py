@@ -8,7 +8,9 @@ from lapformer.cli.evaluate import DEFAULTS, Scoring
 def run(first: Path, second: Path, truth: Path, /, *, scoring: Scoring = DEFAULTS) -> None:
     """Compare two sets of predictions, case by case.
 
-    Example: `lapformer compare old-masks new-masks data --out comparison`
+    ```
+    lapformer compare old-masks new-masks data --out comparison
+    ```
 
     Args:
         first: A folder of predicted masks: the baseline.

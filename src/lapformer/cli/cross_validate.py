@@ -8,7 +8,9 @@ from lapformer.cli.settings import NONE_GIVEN, Flags
 def run(data: Path, /, *, out: Path, config: Path | None = None, flags: Flags = NONE_GIVEN) -> None:
     """Train on every fold, each with the whole budget, and give one table over all of them.
 
-    Example: `lapformer cross-validate data --out folds --folds 5 --minutes 3`
+    ```
+    lapformer cross-validate data --out folds --folds 5 --minutes 3
+    ```
 
     Args:
         data: A data set's folder, or a CSV manifest.

@@ -6,6 +6,10 @@ from pathlib import Path
 def run(*, out: Path = Path("lapformer-demo"), minutes: float = 1.0) -> None:
     """Train, predict and score on synthetic phantoms, with no download.
 
+    ```
+    lapformer demo --out try-it
+    ```
+
     Args:
         out: The folder for everything that the demo makes.
         minutes: The time for training.

@@ -78,7 +78,9 @@ def run(
 ) -> None:
     """Score predicted masks against the truth.
 
-    Example: `lapformer evaluate predictions data --out scores`
+    ```
+    lapformer evaluate predictions data --out scores
+    ```
 
     Args:
         predicted: A mask, or a folder of them.

@@ -19,6 +19,10 @@ def run(
 ) -> None:
     """Draw Grad-CAM, the spectra of the feature maps, and the pyramid's bands.
 
+    ```
+    lapformer explain scan.nii.gz --model abdomen-ct --class liver --out figures
+    ```
+
     Args:
         input: A scan or a photo.
         model: A run, a model folder or a ready model. Give it twice to compare two spectra.

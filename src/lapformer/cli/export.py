@@ -6,7 +6,9 @@ from pathlib import Path
 def run(model: str, /, *, out: Path, overwrite: bool = False) -> None:
     """Write a model as one ONNX file, with its normalisation, preprocessing and classes.
 
-    Example: `lapformer export run --out model.onnx`
+    ```
+    lapformer export run --out model.onnx
+    ```
 
     Args:
         model: A model folder, a run, or a ready model's name.

@@ -15,6 +15,10 @@ def run(
 ) -> None:
     """Turn a checkpoint of the paper's authors into a model folder.
 
+    ```
+    lapformer import best.pth --pyramid-levels 3 --out model
+    ```
+
     Args:
         checkpoint: The .pth file.
         out: The model folder to write.

@@ -9,23 +9,21 @@ from cyclopts import Group, Parameter
 if TYPE_CHECKING:
     from lapformer.outputs.outcome import Outcome
 
-_MAIN, _INPUTS, _OUTPUTS, _LOOP, _MACHINE = (
+_INPUTS, _OUTPUTS, _LOOP, _MACHINE = (
     Parameter(group=Group(name, sort_key=position))
-    for position, name in enumerate(("Main", "Inputs", "Outputs", "Labelling", "Machine"))
+    for position, name in enumerate(("Inputs", "Outputs", "Labelling", "Machine"))
 )
 
 
 def run(
-    inputs: Annotated[list[Path], _MAIN],
+    inputs: list[Path],
     /,
     *,
-    model: Annotated[list[str], _MAIN],
-    out: Annotated[Path, _MAIN],
-    report: Annotated[bool, _MAIN] = False,
-    split: Annotated[Literal["train", "val", "test", "unlabelled"] | None, _MAIN] = None,
-    format: Annotated[
-        Literal["seg.nrrd", "dicom-seg", "rtstruct", "per-class"] | None, _MAIN
-    ] = None,
+    model: list[str],
+    out: Path,
+    report: bool = False,
+    split: Literal["train", "val", "test", "unlabelled"] | None = None,
+    format: Literal["seg.nrrd", "dicom-seg", "rtstruct", "per-class"] | None = None,
     only: Annotated[Path | None, _INPUTS] = None,
     images: Annotated[str | None, _INPUTS] = None,
     masks: Annotated[str | None, _INPUTS] = None,
@@ -59,12 +57,12 @@ def run(
         out: A folder; or, for one input, a file name.
         report: Also write a page for reviewing the masks.
         split: Take only these cases of a data set.
-        format: Default: the input's own, NIfTI for DICOM, and PNG for photos.
+        format: Of the masks. Default: the input's own, NIfTI for DICOM, and PNG for photos.
         only: A text file that names the inputs to take, such as a run's test_images.txt.
         images: Where a data set's images are, as a pattern.
         masks: Where its masks are. They are never inputs.
         preset: A well-known data set's own split, as in train.
-        fold: The fold that --split train and val speak of, as in train.
+        fold: With --split train or val, the --fold that the model was trained with.
         series: Read only the DICOM series with this number, UID or description.
         allow_gaps: Accept DICOM series with missing slices or uneven steps.
         trust_grid: Join a case's channels voxel by voxel, whatever their headers say.
@@ -72,7 +70,7 @@ def run(
         uncertainty: Also write one minus the winning probability.
         no_clean: Keep the network's own mask, with its doubtful stray parts and holes.
         largest_part: Keep only each class's largest part. This deletes a second lesion.
-        largest_part_of: The same for this class alone. Repeat for more.
+        largest_part_of: Keep only the largest part of this class. Repeat for more classes.
         overwrite: Replace outputs of other models or inputs. Inputs are never replaced.
         next: Name this many cases to correct next. Default: 5 with --split unlabelled.
         review: The decisions saved from the review page. Default: review.csv in --out.

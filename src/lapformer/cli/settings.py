@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Group, Parameter
 
+from lapformer.cli import MOST_USED
 from lapformer.data.options import DataOptions
 from lapformer.nn.architecture import Design
 from lapformer.training.settings import Goal, Grid, Hyperparameters, Machine, Settings
@@ -17,6 +18,7 @@ _SECTIONS = {
     Hyperparameters: "Recipe",
     Machine: "Machine",
 }
+_FIRST = ("minutes", "from_model", "images", "masks", "classes")
 _SPECIAL: dict[str, dict[str, Any]] = {
     "from_model": {"name": "--from"},
     "network": {"show": False},
@@ -34,7 +36,9 @@ def _flag(name: str, group: Group) -> tuple[str, Any, Any]:
     has_default = not declared.is_required() and declared.default not in (None, "auto")
     shown = has_default and declared.default is not False
     text = (declared.description or "") + (f" Default: {declared.default}." if shown else "")
-    parameter = Parameter(help=text, group=group, **_SPECIAL.get(name, {}))
+    parameter = Parameter(
+        help=text, group=MOST_USED if name in _FIRST else group, **_SPECIAL.get(name, {})
+    )
     return name, Annotated[declared.annotation | None, parameter], field(default=None)  # type: ignore[operator]
 
 

@@ -9,6 +9,11 @@ from lapformer.cli.settings import NONE_GIVEN, Flags
 def run(data: Path, /, *, out: Path, config: Path | None = None, flags: Flags = NONE_GIVEN) -> None:
     """Train a model on a folder of labelled images, or continue the run in --out.
 
+    ```
+    lapformer train data --out run --minutes 5
+    lapformer train data --out better-run --from run
+    ```
+
     Args:
         data: A data set's folder, or a CSV manifest.
         out: The run's folder.
