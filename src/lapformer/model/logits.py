@@ -44,9 +44,6 @@ class SliceScores:
         mean = np.mean([member.probabilities() for member in members], axis=0)
         return cls(np.log(mean + 1e-12), (slice(0, shape[0]), slice(0, shape[1])), shape)
 
-    def draw_labels(self, labels: np.ndarray) -> None:
-        self.draw(labels, np.zeros_like(labels))
-
     def bands(self) -> Iterator[tuple[slice, Self]]:
         """Rows of the slice and their scores, so that a huge picture needs no second copy."""
         rows, columns = self.shape

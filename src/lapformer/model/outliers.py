@@ -44,7 +44,7 @@ def of_the_sizes(
     sizes: Mapping[int, float], cut: Sequence[int], geometry: Geometry, spec: ModelSpec
 ) -> Iterator[str]:
     """`sizes` are by class id, in `postprocess.voxel_size`'s unit; `cut` are ids too."""
-    reference = getattr(spec, "reference", None)
+    reference = spec.reference
     if not reference or reference.sizes_in_ml != (geometry.affine is not None):
         return
 
@@ -97,7 +97,7 @@ def _header(geometry: Geometry, slices: Slices, spec: ModelSpec) -> Iterator[str
     if geometry.affine is None:
         yield "the image has no spacing or orientation, so the training data's were assumed"
         return
-    if getattr(spec, "reference", None):
+    if spec.reference:
         are_usual = spec.reference.placeholder_headers
     else:  # slices of 1 mm, or as thick as the pixels that they were shrunk to, leave it open
         are_usual = trained.slice_mm in (1, trained.spacing_mm)

@@ -118,13 +118,6 @@ def candidate_rules(
     return rules
 
 
-def choose_cleaning(cases: Sequence[Parts], volumes: bool) -> Any:
-    from lapformer.model import spec
-
-    rule = candidate_rules([{1: parts} for parts in cases], [1], volumes).get(1, Cleaning())
-    return spec.Cleaning(smallest_part=rule.sure, fill_holes=rule.fill_holes)
-
-
 def describe_cleaning(rules: Mapping[int, Cleaning], names: Mapping[int, str]) -> str:
     """The rules in one line."""
 

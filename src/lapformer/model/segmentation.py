@@ -38,10 +38,7 @@ class Segmentation:
 
     def clean(self, rules: Mapping[int, Cleaning]) -> None:
         """Apply rules that are given by class id."""
-        by_number = {
-            self.number_of(class_id): Cleaning(**rule.model_dump())
-            for class_id, rule in rules.items()
-        }
+        by_number = {self.number_of(class_id): rule for class_id, rule in rules.items()}
         self._note(postprocess.clean(self.numbers, self.doubt, by_number))
 
     def keep_largest(self, ids: Sequence[int]) -> None:

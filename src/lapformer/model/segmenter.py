@@ -196,7 +196,7 @@ class Segmenter:
 
     def _warnings(self, segmentation: Segmentation, prediction: Prediction) -> Iterator[str]:
         image, slices, spec = segmentation.image, segmentation.slices, self.spec
-        reference, found = getattr(spec, "reference", None) or Reference(), segmentation.found_in()
+        reference, found = spec.reference or Reference(), segmentation.found_in()
         yield from image.notes
         yield from outliers.of_the_image(image, slices, spec)
         usual = reference.typical_confidence or USUAL_CONFIDENCE
