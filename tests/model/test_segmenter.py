@@ -135,9 +135,28 @@ def test_a_wrong_type_is_the_users_mistake(segmenter, scan, wrong, tmp_path):
         lambda: lapformer.predict(scan, wrong, tmp_path),
         lambda: lapformer.predict(scan, segmenter, 7),
         lambda: lapformer.explain(scan, wrong, tmp_path),
+        lambda: lapformer.export(wrong, tmp_path / "model.onnx"),
+        lambda: lapformer.import_checkpoint(wrong, tmp_path, 3),
+        lambda: lapformer.demo(wrong),
+        lambda: lapformer.train(wrong, tmp_path),
+        lambda: lapformer.Segmenter(wrong),
     ):
         with pytest.raises(LapformerError):
             call()
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        *({"device": "gpu"}, {"format": "nifti"}, {"next": -1}, {"progress": 3}, {"cancel": True}),
+        *({"affine": "eye"}, {"spacing_mm": (1, -1, 1)}, {"spacing_mm": (1, np.inf, 1)}),
+    ],
+    ids=str,
+)
+def test_so_is_a_wrong_option(run, option, tmp_path):
+    with pytest.raises(LapformerError, match=next(iter(option))):
+        lapformer.predict(HU, run, tmp_path, **option)
+    assert not any(tmp_path.iterdir())
 
 
 def test_a_prediction_has_volumes_a_picture_and_a_view(segmenter, tmp_path):

@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import nibabel
+import numpy as np
 import pytest
 from helpers import contents, write_photos
 
@@ -118,6 +119,19 @@ def test_so_does_a_single_file(model, scans, tmp_path):
         scans / "a.nii.gz", model, tmp_path / "mask.nii.gz", overwrite=True
     ).errors
     assert not (tmp_path / "mask.nii.gz").exists()
+
+
+def test_a_format_that_cannot_be_written_loses_no_mask(model, tmp_path, out):
+    picture = np.zeros((40, 40))
+    (mask,) = lapformer.predict(picture, model, out).masks.values()
+    assert lapformer.predict(picture, model, out, format="rtstruct", overwrite=True).errors
+    assert mask.exists() and not read_record(out)["image"].error
+
+
+def test_the_inputs_may_come_from_a_glob_and_out_is_no_other_file(model, scans, out):
+    assert sorted(lapformer.predict(scans.glob("[ab]*"), model, out).masks) == ["a", "b"]
+    with pytest.raises(LapformerError, match="is a file"):
+        lapformer.predict(scans, model, out / "volumes.csv")
 
 
 def test_calls_at_once_lose_no_row_and_no_page_entry(model, scans, out):

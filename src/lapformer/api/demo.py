@@ -1,14 +1,13 @@
 """`demo`: the whole job on synthetic phantoms."""
 
 import logging
-from pathlib import Path
 
 from lapformer.api.evaluate import evaluate
 from lapformer.api.predict import predict
 from lapformer.api.train import train
 from lapformer.data.phantoms import write_phantoms
 from lapformer.errors import LapformerError
-from lapformer.files import Location
+from lapformer.files import Location, as_path
 from lapformer.report.evaluation import Evaluation
 
 log = logging.getLogger(__name__)
@@ -16,7 +15,7 @@ log = logging.getLogger(__name__)
 
 def demo(out: Location = "lapformer-demo", minutes: float = 1.0) -> Evaluation:
     """Write synthetic/, run/, predictions/ and scores/ in `out`, and return the test scores."""
-    out = Path(out)
+    out = as_path(out, "out")
     data = out / "synthetic"
     if out.is_file() or (not data.is_dir() and any(out.glob("*"))):
         raise LapformerError(f"{out} exists and holds something else. Choose another --out.")

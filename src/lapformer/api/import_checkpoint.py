@@ -9,7 +9,7 @@ import torch
 from lapformer import __version__, files
 from lapformer.data.presets import SYNAPSE_WINDOW_HU, TRANSUNET_CLASSES
 from lapformer.errors import LapformerError
-from lapformer.files import Location
+from lapformer.files import Location, as_path
 from lapformer.model.onnx_graph import weightless_graph
 from lapformer.model.preprocess import BYTE_WINDOW
 from lapformer.model.spec import ModelSpec, Preprocessing
@@ -35,7 +35,7 @@ def import_checkpoint(
         classes: The names of classes 1, 2, …. Default: Synapse's, if there are eight.
         photos: It was trained on colour photos, and not on windowed CT.
     """
-    checkpoint, out = Path(checkpoint), Path(out)
+    checkpoint, out = as_path(checkpoint, "checkpoint"), as_path(out, "out")
     if pyramid_levels is None or not 1 <= pyramid_levels <= 8:
         raise LapformerError(
             "Give --pyramid-levels, which a checkpoint does not record: 3 for the published "

@@ -1,16 +1,17 @@
 """`predict`: segment files, folders and data sets."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from threading import Event
 from typing import TypedDict, TypeGuard, Unpack, overload
 
 import numpy as np
+from pydantic import NonNegativeInt
 
 from lapformer import io
-from lapformer.config import Device, Precision
+from lapformer.config import Config, Device, Precision
 from lapformer.data.dataset import Case
 from lapformer.data.inputs import Part, find_inputs
 from lapformer.data.options import DataOptions
@@ -19,7 +20,8 @@ from lapformer.files import Location, as_path
 from lapformer.io.source import split_suffix
 from lapformer.model.arrays import ImageLike, as_image
 from lapformer.model.prediction import Prediction
-from lapformer.model.segmenter import Progress, Segmenter, load
+from lapformer.model.segmenter import Segmenter, load
+from lapformer.model.watcher import Progress, Watcher
 from lapformer.outputs import decisions, next_cases
 from lapformer.outputs.batch import Batch
 from lapformer.outputs.outcome import Outcome
@@ -64,19 +66,27 @@ class FileOptions(ImageOptions, total=False):
     accepted_to: Location | None
 
 
+class _Choices(Config):
+    """The keywords that the command line checks, as a call from Python gives them."""
+
+    split: Part | None
+    format: io.OutputFormat | None
+    next: NonNegativeInt | None
+
+
 @overload
 def predict(
     inputs: ImageLike, model: Models, out: None = None, **options: Unpack[ImageOptions]
 ) -> Prediction: ...
 @overload
 def predict(
-    inputs: ImageLike | Sequence[ImageLike],
+    inputs: ImageLike | Iterable[ImageLike],
     model: Models,
     out: Location,
     **options: Unpack[FileOptions],
 ) -> Outcome: ...
 def predict(
-    inputs: ImageLike | Sequence[ImageLike],
+    inputs: ImageLike | Iterable[ImageLike],
     model: Models,
     out: Location | None = None,
     *,
@@ -119,6 +129,8 @@ def predict(
         cancel: Once it is set, `Cancelled` is raised. The cases that were finished are kept.
     """
     segmenter = model if isinstance(model, Segmenter) else load(model, device, precision)
+    next = _Choices.checked({"split": split, "format": format, "next": next}, "Bad option").next
+    watcher = Watcher(progress, cancel)
     reading = {"series": series, "allow_gaps": allow_gaps, "trust_grid": trust_grid}
     layout = {"images": images, "masks": masks, "preset": preset, "fold": fold}
     options = DataOptions.checked(reading | layout, "Bad option")
@@ -139,13 +151,17 @@ def predict(
     out = as_path(out, "out")
     wanted = {"probabilities": probabilities, "uncertainty": uncertainty}
     target = Target(out, format, tuple(kind for kind in wanted if wanted[kind]))
-    given = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    given = list(inputs) if isinstance(inputs, list | tuple | set | Iterator) else [inputs]
+    if not given:
+        raise LapformerError("There are no inputs.")
     paths = [Path(each) for each in given if _is_path(each)]
     if len(paths) == len(given) and affine is None and spacing_mm is None:
         cases, errors = _find_cases(paths, segmenter, options, split, only, target)
     else:
         trained, errors = segmenter.spec.preprocessing, []
         cases = target.of_images([as_image(each, affine, spacing_mm, trained) for each in given])
+    if out.is_file() and not target.is_file:
+        raise LapformerError(f"{out} is a file. --out must be a folder, or the name of a mask.")
     if target.is_file and len(cases) > 1:
         raise LapformerError(f"There are {len(cases)} inputs, so --out must be a folder.")
     if target.is_file and any((next, review, accepted_to)):
@@ -158,9 +174,9 @@ def predict(
     decided = decisions.read_decisions(review_file) if uses_review else {}
 
     method = Method(segmenter, options.reading, clean, largest_part)
-    batch = Batch(method, target, report, overwrite, cancel)
+    batch = Batch(method, target, report, overwrite, watcher)
     batch.note_unreadable(paths, errors)
-    outcome = batch.run(cases, progress)
+    outcome = batch.run(cases)
     if decided:
         decided = decisions.still_valid(decided, review_file, outcome.cases, out)
     if accepted_to:

@@ -85,15 +85,26 @@ def _has_channels_first(shape: tuple[int, ...], wanted: int) -> bool:
 def _affine(
     affine: np.ndarray | None, spacing_mm: Sequence[float] | None, axes: str
 ) -> np.ndarray | None:
+    if affine is None and spacing_mm is None:
+        return None
     if affine is None:
-        if spacing_mm is None:
-            return None
-        if np.shape(spacing_mm) != (3,):
-            raise LapformerError("spacing_mm needs three numbers: slices, rows, columns.")
-        affine = np.diag([0.0, 0.0, 0.0, 1.0])
+        steps = _finite(spacing_mm, (3,))
+        if steps is None or steps.min() <= 0:
+            raise LapformerError("spacing_mm needs three numbers above 0: slices, rows, columns.")
+        matrix = np.diag([0.0, 0.0, 0.0, 1.0])
         world, signs = directions(axes)
-        affine[world, range(3)] = np.multiply(signs, spacing_mm)
-    affine = np.asarray(affine, float)
-    if affine.shape != (4, 4) or not abs(np.linalg.det(affine)) > 0:
+        matrix[world, range(3)] = np.multiply(signs, steps)
+        return matrix
+    checked = _finite(affine, (4, 4))
+    if checked is None or not np.linalg.det(checked):
         raise LapformerError("The affine must be 4×4, with a spacing above zero on each axis.")
-    return affine
+    return checked
+
+
+def _finite(given: object, shape: tuple[int, ...]) -> np.ndarray | None:
+    """None, unless it is finite numbers of that shape."""
+    try:
+        numbers = np.asarray(given, float)
+    except (TypeError, ValueError):
+        return None
+    return numbers if numbers.shape == shape and np.isfinite(numbers).all() else None

@@ -1,6 +1,6 @@
 """The predictor: an image in, a mask on the same grid out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Literal, cast
 import numpy as np
 
 from lapformer import io
-from lapformer.config import Device, Precision
+from lapformer.config import Config, Device, Precision
 from lapformer.data.identity import image_digest, was_trained_on
-from lapformer.errors import Cancelled, LapformerError, listing
+from lapformer.errors import LapformerError, listing
 from lapformer.files import Location
 from lapformer.io.image import Image
 from lapformer.model import outliers
@@ -28,6 +28,7 @@ from lapformer.model.reference import Reference
 from lapformer.model.runtimes.choice import Runtimes
 from lapformer.model.segmentation import Segmentation
 from lapformer.model.store import Model, open_model
+from lapformer.model.watcher import Progress, Watcher
 from lapformer.parallel import cores, ordered_map
 
 if TYPE_CHECKING:
@@ -37,8 +38,10 @@ MAX_WORKERS = 8
 USUAL_CONFIDENCE = 0.85  # of a model that stores none
 LOW_BY = 0.04  # this far under the usual confidence, a scan's flips are tried
 
-Progress = Callable[[int, int], object]
-"""Is told how many are done, and of how many."""
+
+class _Machine(Config):
+    device: Device
+    precision: Precision
 
 
 class Segmenter:
@@ -47,6 +50,9 @@ class Segmenter:
     def __init__(
         self, models: Sequence[Model], device: Device = "auto", precision: Precision = "auto"
     ) -> None:
+        if not isinstance(models, list | tuple) or not all(isinstance(m, Model) for m in models):
+            raise LapformerError("Open a model with `lapformer.load`, which gives a Segmenter.")
+        _Machine.checked({"device": device, "precision": precision}, "Bad option")
         self.models, self.device, self.precision = list(models), device, precision
         self.spec = self.models[0].spec
         if any(list(m.spec.classes.items()) != list(self.classes.items()) for m in self.models):
@@ -99,7 +105,7 @@ class Segmenter:
                 f"The image has {len(image.array)} channels or frames, and the model takes one. "
                 "For a cine, give `lapformer.predict` an `out`, or predict each of `frames_of`."
             )
-        segmentation = self.segment(image, probabilities, progress, cancel)
+        segmentation = self.segment(image, probabilities, Watcher(progress, cancel))
         if clean:
             segmentation.clean(self.spec.cleaning)
         for ids in largest:
@@ -116,8 +122,7 @@ class Segmenter:
         self,
         image: Image,
         probabilities: bool | Literal["packed"] = False,
-        progress: Progress | None = None,
-        cancel: Event | None = None,
+        watcher: Watcher | None = None,
     ) -> Segmentation:
         """The network's part of `predict`, before any cleaning."""
         views = [Slices(image, model.spec.preprocessing) for model in self.models]
@@ -156,10 +161,8 @@ class Segmenter:
             jobs = enumerate(zip(*streams, strict=True))
             for done, sums in enumerate(ordered_map(pool, finish, jobs, 2 * workers), start=1):
                 overlap += sums
-                if progress:
-                    progress(done, shape[0])
-                if cancel and cancel.is_set():
-                    raise Cancelled
+                if watcher:
+                    watcher.tell(done, shape[0])
         pooled = np.array(features[0]) if features[0] else None
         return Segmentation(
             image, views[0], self.spec.labels, numbers, doubt, overlap, pooled, kept

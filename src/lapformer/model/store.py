@@ -80,7 +80,7 @@ def ready_models() -> list[str]:
 
 def open_model(name: Location) -> Model:
     """Open a model folder, a run, an exported ONNX file, or a ready model by its name."""
-    path = Path(name)
+    path = files.as_path(name, "The model")
     if path.suffix.lower() == ".onnx" and path.is_file():
         return _open_exported(path)
     candidates = [path, path / IN_RUN]

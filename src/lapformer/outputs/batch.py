@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from threading import Event
 from typing import TYPE_CHECKING
 
 from lapformer import files
-from lapformer.errors import Cancelled, LapformerError
-from lapformer.model.segmenter import Progress
+from lapformer.errors import LapformerError
+from lapformer.model.watcher import Watcher
 from lapformer.outputs.folder import OutputFolder
 from lapformer.outputs.outcome import Outcome
 from lapformer.outputs.paths import CasePaths, Target, beside, check_absent
@@ -33,15 +32,15 @@ class Batch:
     """One call's work. With a file as its target, there is no folder, and so no record."""
 
     def __init__(
-        self, method: Method, target: Target, report: bool, overwrite: bool, cancel: Event | None
+        self, method: Method, target: Target, report: bool, overwrite: bool, watcher: Watcher
     ) -> None:
-        self._method, self._overwrite, self._cancel = method, overwrite, cancel
+        self._method, self._overwrite, self._watcher = method, overwrite, watcher
         self._folder = (
             None if target.is_file else OutputFolder(target.path, method.digest, overwrite)
         )
         self._page_folder = beside(target.path, "report", "") if target.is_file else target.path
         self._review = self._new_review() if report else None
-        self._writer = CaseWriter(method, target.format, self._folder, self._review, cancel)
+        self._writer = CaseWriter(method, target.format, self._folder, self._review, watcher.cancel)
         self._unreadable: list[str] = []
 
     def note_unreadable(self, given: Sequence[Path], errors: Sequence[str]) -> None:
@@ -61,7 +60,7 @@ class Batch:
                 failed = self._writer.blank_record(earlier.case, earlier.input)
                 self._folder.add_failure(failed.model_copy(update={"error": error}), [])
 
-    def run(self, cases: Sequence[CasePaths], progress: Progress | None) -> Outcome:
+    def run(self, cases: Sequence[CasePaths]) -> Outcome:
         rank, world = rank_and_world()
         mine = cases[rank::world]
         done = self._done_before(mine)
@@ -82,10 +81,7 @@ class Batch:
                 for record in records:
                     done[record.case] = record
                     _say(record, len(done), len(mine), pictures)
-                    if progress:
-                        progress(len(done), len(mine))
-                    if self._cancel and self._cancel.is_set():
-                        raise Cancelled
+                    self._watcher.tell(len(done), len(mine))
         except BaseException:
             with suppress(LapformerError):  # the reason for stopping matters more
                 self._finish(outcome, done)

@@ -42,7 +42,7 @@ class OutputFolder:
     def finished(self, case: CasePaths, with_page: bool) -> CaseRecord | None:
         """Its record, if all that is asked for is there, as this model made it from this input."""
         earlier = self.cases.get(case.name)
-        if not earlier or not earlier.frames or not self._is_ours(earlier, case):
+        if not earlier or not earlier.frames or not self._is_ours(earlier, case.input_hash):
             return None
         is_whole = self.name_of(case.mask) == earlier.mask and set(case.maps) <= set(earlier.maps)
         is_whole = is_whole and not (with_page and earlier.frames[0].page is None)
@@ -57,7 +57,7 @@ class OutputFolder:
             check_absent(case.outputs)
             return
         written = [self.path / name for name in earlier.files]
-        if not self._is_ours(earlier, case):
+        if not self._is_ours(earlier, case.input_hash):
             other = "input" if earlier.model == self._model else "model, or with other options"
             check_absent(written, f", and was made from another {other}")
         elif earlier.frames:
@@ -76,7 +76,9 @@ class OutputFolder:
         with self.locked():
             self.check_replaceable(case)
             earlier = self.cases.get(case.name)
-            kept = self._intact(earlier) if earlier and self._is_ours(earlier, case) else {}
+            kept = (
+                self._intact(earlier) if earlier and self._is_ours(earlier, case.input_hash) else {}
+            )
             if earlier and not kept:
                 self._remove(list(self._intact(earlier)))
             coming = {self.name_of(path): "" for path in case.outputs}
@@ -94,6 +96,8 @@ class OutputFolder:
         """Under --overwrite its old mask goes, which would otherwise be scored as this model's."""
         with self.locked():
             earlier = self.cases.get(failed.case)
+            if earlier and earlier.frames and self._is_ours(earlier, failed.input_hash):
+                return  # the fault lies elsewhere, as in --format, and its mask is still right
             names = [*(earlier.files if earlier else ()), *map(self.name_of, outputs)]
             if self._overwrite:
                 self._remove(names)
@@ -110,8 +114,8 @@ class OutputFolder:
     def name_of(self, path: Path) -> str:
         return path.relative_to(self.path).as_posix()
 
-    def _is_ours(self, earlier: CaseRecord, case: CasePaths) -> bool:
-        return earlier.model == self._model and earlier.input_hash == case.input_hash
+    def _is_ours(self, earlier: CaseRecord, input_hash: str) -> bool:
+        return earlier.model == self._model and earlier.input_hash == input_hash
 
     def _intact(self, case: CaseRecord) -> dict[str, str]:
         return {

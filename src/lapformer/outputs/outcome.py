@@ -6,7 +6,7 @@ from typing import Any
 
 from lapformer import io
 from lapformer.errors import LapformerError, listing
-from lapformer.files import Location
+from lapformer.files import Location, as_path
 from lapformer.outputs.next_cases import Suggestion
 from lapformer.outputs.record import CaseRecord
 from lapformer.outputs.volumes import volume_rows
@@ -45,12 +45,14 @@ class Outcome:
         name = case or next((each.case for each in self._by_doubt()), "")
         if name not in self.cases:
             raise LapformerError(f"There is no mask of {name!r}. There are: {listing(self.cases)}.")
+        if self.masks[name].is_dir():
+            raise LapformerError("A file for each class cannot be shown. Predict with report=True.")
         record, image = self.cases[name], None
         mask = io.read_mask(self.masks[name])
         if record.input:
             image = io.read_image(record.input)
             mask = io.align(mask, image.geometry, (self.masks[name], record.input))
-        show_mask(image, mask, name, Path(path) if path else None)
+        show_mask(image, mask, name, None if path is None else as_path(path, "path"))
 
     def table(self) -> Table:
         """The most doubtful cases."""

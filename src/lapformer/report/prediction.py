@@ -1,10 +1,9 @@
 """One prediction's volumes, for the terminal and for notebooks."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from lapformer.errors import listing
-from lapformer.files import Location
+from lapformer.files import Location, as_path
 from lapformer.model.prediction import Prediction, Volume
 from lapformer.report.tables import NO_VALUE, Table
 
@@ -44,7 +43,7 @@ def cleaning_notes(volumes: Sequence[Volume]) -> list[str]:
 def show(prediction: Prediction, path: Location | None) -> None:
     from lapformer.report.notebook import show_mask
 
-    show_mask(prediction.image, prediction, path=Path(path) if path else None)
+    show_mask(prediction.image, prediction, path=None if path is None else as_path(path, "path"))
 
 
 def html(prediction: Prediction) -> str:
