@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from lapformer.nn.architecture import Architecture
 from lapformer.nn.attention import EfficientAttention, FrequencyAttention, SoftmaxAttention
-from lapformer.nn.layers import FeedForward, ResidualConvolution, Shortcut
+from lapformer.nn.layers import FeedForward, LayerNorm, ResidualConvolution, Shortcut
 
 
 class Block(nn.Module):
@@ -12,7 +12,7 @@ class Block(nn.Module):
 
     def __init__(self, width: int, architecture: Architecture) -> None:
         super().__init__()
-        self.attention_norm = nn.LayerNorm(width)
+        self.attention_norm = LayerNorm(width)
         self.attention: nn.Module
         match architecture.variant:
             case "standard":
@@ -22,7 +22,7 @@ class Block(nn.Module):
             case _:
                 self.attention = FrequencyAttention(width, architecture.pyramid_levels)
         self.shortcut = Shortcut(width, architecture.mixed_shortcut)
-        self.feed_forward_norm = nn.LayerNorm(width)
+        self.feed_forward_norm = LayerNorm(width)
         self.feed_forward = FeedForward(width)
 
     def forward(self, x: Tensor) -> Tensor:

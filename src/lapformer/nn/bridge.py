@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lapformer.nn.attention import context
-from lapformer.nn.layers import FeedForward
+from lapformer.nn.layers import FeedForward, LayerNorm
 
 
 class BridgeLevel(nn.Module):
@@ -16,7 +16,7 @@ class BridgeLevel(nn.Module):
         self.keys = nn.Linear(width, context_width)
         self.values = nn.Linear(width, context_width)
         self.queries = nn.Linear(width, width)
-        self.norm = nn.LayerNorm(width)
+        self.norm = LayerNorm(width)
         self.feed_forward = FeedForward(width)
 
     def gather(self, x: Tensor) -> Tensor:

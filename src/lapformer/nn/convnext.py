@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lapformer.errors import LapformerError
-from lapformer.nn.layers import channels_first, channels_last, depthwise, mixed_inputs
+from lapformer.nn.layers import LayerNorm, channels_first, channels_last, depthwise, mixed_inputs
 
 WIDTHS, DEPTHS = (40, 80, 160, 320), (2, 2, 6, 2)
 IMAGENET_MEAN, IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -44,7 +44,7 @@ class ConvNextBlock(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.mix = nn.Conv2d(width, width, 7, groups=width)
-        self.norm = nn.LayerNorm(width, EPSILON)
+        self.norm = LayerNorm(width, EPSILON)
         self.widen = nn.Linear(width, 4 * width)
         self.narrow = nn.Linear(4 * width, width)
         self.scale = nn.Parameter(torch.full((width,), 0.1))
@@ -59,7 +59,7 @@ class ConvNextStage(nn.Module):
         super().__init__()
         width, self.is_first = WIDTHS[stage], stage == 0
         self.patches = Patches(in_width, width, 4 if self.is_first else 2)
-        self.norm = nn.LayerNorm(width if self.is_first else in_width, EPSILON)
+        self.norm = LayerNorm(width if self.is_first else in_width, EPSILON)
         self.blocks = nn.Sequential(*(ConvNextBlock(width) for _ in range(DEPTHS[stage])))
 
     def forward(self, x: Tensor) -> Tensor:

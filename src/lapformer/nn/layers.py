@@ -29,6 +29,14 @@ def mixed_inputs(kernel: Tensor, mix: Tensor) -> Tensor:
     return torch.einsum("oihw,ij->ojhw", kernel, mix)
 
 
+class LayerNorm(nn.LayerNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        # On a CPU, PyTorch's bf16 kernel takes up to five times as long for narrow maps.
+        if x.is_cpu and x.dtype == torch.bfloat16 and x.shape[-1] < 96:
+            return super().forward(x.float()).to(x.dtype)
+        return super().forward(x)
+
+
 class Convolution(nn.Module):
     """3×3 convolution, BatchNorm, leaky ReLU."""
 
@@ -55,7 +63,7 @@ class PatchEmbedding(nn.Module):
     def __init__(self, in_width: int, width: int, stride: int) -> None:
         super().__init__()
         self.conv = nn.Conv2d(in_width, width, 2 * stride - 1, stride, padding=stride - 1)
-        self.norm = nn.LayerNorm(width)
+        self.norm = LayerNorm(width)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.norm(channels_last(self.conv(channels_first(x))))
@@ -96,7 +104,7 @@ class FeedForward(nn.Module):
         hidden = 4 * width
         self.widen = nn.Linear(width, hidden)
         self.mix = nn.Conv2d(hidden, hidden, 3, padding=1, groups=hidden)
-        self.norm = nn.LayerNorm(hidden)
+        self.norm = LayerNorm(hidden)
         self.narrow = nn.Linear(hidden, width)
         self.register_buffer("centre", F.pad(torch.ones(1, 1), (1, 1, 1, 1)), persistent=False)
 
@@ -113,7 +121,7 @@ class Expand(nn.Module):
         super().__init__()
         self.width = width
         self.linear = nn.Linear(in_width, 4 * width, bias=False)
-        self.norm = nn.LayerNorm(width)
+        self.norm = LayerNorm(width)
 
     def forward(self, x: Tensor, skip: Tensor) -> Tensor:
         """The expanded map, cut to the size of `skip` (which may be odd) and joined with it."""

@@ -14,7 +14,14 @@ from lapformer.nn.block import stage_blocks
 from lapformer.nn.bridge import Bridge
 from lapformer.nn.heads import DetailHead, ExpandHead
 from lapformer.nn.interface import PEERS, Network, Outputs, Stage
-from lapformer.nn.layers import Convolution, Expand, PatchEmbedding, channels_last, mixed_inputs
+from lapformer.nn.layers import (
+    Convolution,
+    Expand,
+    LayerNorm,
+    PatchEmbedding,
+    channels_last,
+    mixed_inputs,
+)
 
 
 class EncoderStage(nn.Module):
@@ -26,7 +33,7 @@ class EncoderStage(nn.Module):
         self.embedding: nn.Module
         if architecture.backbone:
             projection = nn.Linear(convnext.WIDTHS[stage], width)
-            self.embedding = nn.Sequential(projection, nn.LayerNorm(width))
+            self.embedding = nn.Sequential(projection, LayerNorm(width))
             self.blocks = stage_blocks(architecture, stage, convolutions=0)
         else:
             stem_width = architecture.detail_width or architecture.in_channels
@@ -34,9 +41,7 @@ class EncoderStage(nn.Module):
             stride = 2 if stage or architecture.detail_width else 4
             self.embedding = PatchEmbedding(in_width, width, stride)
             self.blocks = stage_blocks(architecture, stage, architecture.convolutions[stage])
-        self.norm = (
-            nn.LayerNorm(width) if self.blocks or not architecture.backbone else nn.Identity()
-        )
+        self.norm = LayerNorm(width) if self.blocks or not architecture.backbone else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
         return self.norm(self.blocks(self.embedding(x)))

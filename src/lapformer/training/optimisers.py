@@ -99,8 +99,9 @@ class Muon(Update):
 
     def __init__(self, weights: Sequence[Tensor], rate: Tensor, decay: float, bf16: bool) -> None:
         super().__init__(weights, rate, decay)
-        self.dtype = torch.bfloat16 if bf16 else torch.float32
         self.momentum = torch.stack(self._zeros()).flatten(2)
+        is_large = min(self.momentum.shape[1:]) > 64  # a product in bf16 takes longer to set up
+        self.dtype = torch.bfloat16 if bf16 and is_large else torch.float32
         self.state = {"momentum": [self.momentum]}
 
     def apply(self, gradient: Tensor) -> None:
