@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import mmap
 import os
 import platform
 import shutil
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     import torch
 
 log = logging.getLogger(__name__)
+
+HUGE_HEAPS, HEAP_BYTES = 8, 60 << 20  # glibc gives a thread its memory in heaps of 64 MiB
+MADV_HUGEPAGE = 14
 
 
 @cache
@@ -93,6 +97,7 @@ def torch_threads(count: int, cores_each: int = 1) -> ThreadPoolExecutor:
     def take_cores() -> None:
         torch.get_num_threads()  # a thread's first call would undo the next one
         torch.set_num_threads(cores_each)
+        tune_allocator()
 
     before = torch.get_num_threads()
     pool = ThreadPoolExecutor(count, initializer=take_cores)
@@ -112,13 +117,23 @@ def uses_bf16(device: "torch.device", precision: Precision) -> bool:
     return device.type == "cpu" and cpu_has_bf16()
 
 
-@cache
-def keep_freed_memory() -> None:
-    """Have glibc reuse freed blocks. By default it hands each large tensor back to the kernel,
-    and faulting the pages in again is paid at every step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 1 << 27)
-        libc.mallopt(trim_threshold, (1 << 31) - 1)
-        libc.mallopt(top_pad, 1 << 26)  # a worker thread's heaps are kept by this alone
+def tune_allocator() -> None:
+    """Have glibc keep this thread's freed blocks, in huge pages.
+
+    By default it hands each large tensor back to the kernel, and faulting the pages in again is
+    paid at every step.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        return
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = ctypes.c_void_p
+    trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+    libc.mallopt(mmap_threshold, 1 << 27)
+    libc.mallopt(trim_threshold, (1 << 31) - 1)
+    libc.mallopt(top_pad, 1 << 26)  # a worker thread's heaps are kept by this alone
+    # The advice outlives the blocks, and takes no memory until their pages are used.
+    blocks = [address for _ in range(HUGE_HEAPS) if (address := libc.malloc(HEAP_BYTES))]
+    for address in blocks:
+        page = ctypes.c_void_p(address - address % mmap.PAGESIZE)
+        libc.madvise(page, HEAP_BYTES, MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(address))

@@ -65,8 +65,8 @@ def test_saved_and_traced_networks_give_the_same_logits(network, tmp_path):
     with torch.no_grad():
         expected = torch.cat([network(torch.from_numpy(one[None]) * 2 - 1) for one in slices])
     for runtime in (OnnxRuntime(model), TorchRuntime(model, "cpu", "float32")):
-        np.testing.assert_allclose(runtime(slices), expected, atol=1e-4)
-    error = TorchRuntime(model, "cpu", "bf16")(slices) - expected.numpy()
+        np.testing.assert_allclose(runtime.run(slices).logits, expected, atol=1e-4)
+    error = TorchRuntime(model, "cpu", "bf16").run(slices).logits - expected.numpy()
     assert np.linalg.norm(error) < 0.05 * expected.norm()
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lapformer.errors import LapformerError
-from lapformer.hardware import can_compile_for_gpu, first_line, keep_freed_memory
+from lapformer.hardware import can_compile_for_gpu, first_line
 from lapformer.model.store import Model, as_arrays
 from lapformer.parallel import cores, rank_and_world
 from lapformer.training.cache import Cache
@@ -43,7 +43,6 @@ class Stepper:
         teacher: Model | None = None,
     ) -> None:
         """`source` is a model to start from; `teacher`, one to learn from."""
-        keep_freed_memory()
         self.plan, self.settings, self.device = plan, settings, device
         self.objective = initial_objective(plan, settings, source).to(device).train()
         self.teacher = teacher.network().to(device).requires_grad_(False) if teacher else None

@@ -23,7 +23,7 @@ import torch
 from torch import Tensor
 
 from lapformer.errors import LapformerError
-from lapformer.hardware import keep_freed_memory, torch_threads
+from lapformer.hardware import torch_threads, tune_allocator
 
 ALIGNMENT = 64  # bytes
 
@@ -159,7 +159,7 @@ def _serve(descriptor: int) -> None:
 
     try:
         handle, length, number, cores = pipe.receive()
-        keep_freed_memory()
+        tune_allocator()
         torch.set_num_threads(cores)
         memory = _map(handle, length)
         work = Unpickler(pipe.incoming).load()

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from lapformer.config import Device, Precision
-from lapformer.hardware import choose_device, keep_freed_memory, torch_threads, uses_bf16
+from lapformer.hardware import choose_device, torch_threads, uses_bf16
 from lapformer.model.runtimes.interface import Outputs, Runtime
 from lapformer.model.scaling import to_network_range
 from lapformer.model.store import Model
@@ -26,7 +26,6 @@ class TorchRuntime(Runtime):
                 layer.bfloat16()  # once, where autocast would on every call
         # A GPU's libraries keep handles and plans for each thread, so one thread feeds it.
         self._threads = torch_threads(cores() if on_cpu else 1)
-        keep_freed_memory()
 
     def run(self, slices: np.ndarray) -> Outputs:
         return self._threads.submit(self._run, slices).result()
