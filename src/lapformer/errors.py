@@ -24,3 +24,8 @@ def listing(names: Iterable[object], most: int = 5) -> str:
     texts = list(map(str, names))
     shown = ", ".join(texts[:most])
     return f"{shown} and {len(texts) - most} more" if len(texts) > most else shown
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 case`, `1,200 cases`."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from lapformer.errors import listing
+from lapformer.errors import counted, listing
 from lapformer.files import Location, write_text
 from lapformer.report.ownership import replacing
 from lapformer.report.score_tables import caveats
 from lapformer.report.tables import (
     NO_VALUE,
     Table,
-    counted,
     format_score,
     format_spread,
     score_label,

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from lapformer.errors import counted
 from lapformer.files import write_text
 from lapformer.io.orientation import plane_of
 from lapformer.model.spec import ModelSpec
 from lapformer.report.score_tables import column_table
-from lapformer.report.tables import Table, counted, format_spread, markdown_text
+from lapformer.report.tables import Table, format_spread, markdown_text
 from lapformer.scoring.results import Results
 
 CARD_NAME = "README.md"

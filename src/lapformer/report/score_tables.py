@@ -5,12 +5,11 @@ from statistics import fmean
 from typing import Any
 
 from lapformer.data.presets import PAPER_ORGANS
-from lapformer.errors import listing
+from lapformer.errors import counted, listing
 from lapformer.report.tables import (
     LABELS,
     NO_VALUE,
     Table,
-    counted,
     format_score,
     format_spread,
     score_label,

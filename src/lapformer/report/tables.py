@@ -57,10 +57,6 @@ def format_spread(score: str, mean: float | None, deviation: float | None = None
     return " ± ".join(shown).replace("-", "−") or NO_VALUE
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def printable(text: str) -> str:
     """Text on one line, with no control character for a terminal to obey."""
     return "".join(character if character.isprintable() else " " for character in text)
