@@ -153,6 +153,15 @@ class Labels:
         """An id as the data's files have it, and the reverse."""
         return {0: self.background, self.background: 0}.get(class_id, class_id)
 
+    def swapped(self) -> Self:
+        """With the files' ids in place of those in memory, or the reverse."""
+        structures = self.structures.items()
+        return replace(
+            self,
+            names={self.stored_id(i): name for i, name in self.names.items()},
+            structures={name: tuple(sorted(map(self.stored_id, ids))) for name, ids in structures},
+        )
+
     def ids_of(self, name: str) -> tuple[int, ...]:
         """The ids of the structure or class of this name, however it is spelled; () if none."""
         regions = self.regions

@@ -159,6 +159,7 @@ def test_a_field_of_view_is_never_the_class(case):
         checked(data)
     right = checked(data, masks="{split}/1st_manual/{case}_*.png")
     assert voxels(right) == {"foreground": BOTH_SPOTS}
+    assert "field of view" in checked(data, masks="{split}/mask/{case}_mask.png").doubts[0]
     for path in (data / "training/1st_manual").iterdir():
         path.unlink()
     assert "field of view" in checked(data).errors[0]
@@ -239,7 +240,7 @@ def test_all_faults_are_reported_at_once(tmp_path):
 def test_volumes_and_pictures_do_not_mix(tmp_path):
     add_volume(tmp_path, "a", 0)
     add_photo(tmp_path, "b.png", 1, 1)
-    assert "mix volumes of 1 channel(s) (a) and pictures (b)" in checked(tmp_path).survey.errors[0]
+    assert "mix volumes of 1 channel (a) and pictures (b)" in checked(tmp_path).survey.errors[0]
 
 
 def test_copies_are_found_after_reencoding_and_reorienting(tmp_path):

@@ -2,8 +2,9 @@
 
 import pytest
 from cases import photo, png
-from small_datasets import table, touch
+from small_datasets import add_photo, checked, table, touch
 
+import lapformer
 from lapformer.data.inputs import find_inputs
 from lapformer.data.options import DataOptions
 from lapformer.data.pairing import pair
@@ -29,6 +30,15 @@ def test_each_split_of_a_data_set(tmp_path):
     assert len(found(tmp_path)[0]) == 9
     with pytest.raises(LapformerError, match=r"no val case\. It has: train, unlabelled"):
         found(tmp_path / "test", split="val")
+
+
+def test_predict_and_evaluate_find_the_validation_cases_that_train_holds_back(tmp_path):
+    for number, seed in enumerate([0, 4, 2, 3, 4, 5, 6]):
+        add_photo(tmp_path / "data", f"c{number}.png", seed)
+    held = [case.name for case in checked(tmp_path / "data").split.val]
+    assert list(found(tmp_path / "data", split="val")[0]) == held == ["c1", "c4"]
+    scores = lapformer.evaluate(tmp_path / "data/masks", tmp_path / "data", split="val")
+    assert [case.name for case in scores.cases] == held
 
 
 def test_masks_are_never_inputs_even_where_their_meaning_is_in_doubt(case):

@@ -47,6 +47,10 @@ def for_cases(root, templates, numbers=(1, 2, 3)):
         ("val/images/{}.png", "val/masks/{}.png", "val"),
         ("images/test/{}.png", "annotations/test/{}.png", "test"),
         ("images/test/{}.png", "masks/{}.png", "test"),
+        ("imagesVa/a{}.nii", "labelsVa/a{}.nii", "val"),
+        ("Test400/a{}.jpg", "Test400-GT/a{}.bmp", "test"),
+        ("KiTS19/images/a{}.nii", "KiTS19/masks/a{}.nii", None),
+        ("volume_pt1/volume-{}.nii", "segmentations/segmentation-{}.nii", None),
         ("case_0{}/imaging.nii.gz", "case_0{}/segmentation.nii.gz", None),
         ("images/p{}/0.png", "masks/p{}/0.png", None),
         ("imagesTr/a{}_0000.nii.gz", "labelsTr/a{}.nii.gz", "train"),
@@ -103,6 +107,12 @@ def test_folders_pair_without_a_script(tmp_path, image, mask, split):
             (),
             ("rib_left_1", "spleen"),
         ),
+        (
+            ["s#/ct.nii", "s#/segmentations/rectum.nii", "s#/segmentations/vertebrae_T1.nii"],
+            (),
+            ("rectum", "vertebrae_T1"),
+        ),
+        (["PET-CT-#/CT.nii", "PET-CT-#/PET.nii", "PET-CT-#/SEG.nii"], ("CT", "PET"), ()),
         (["s#/ct.nii", "s#/pet.nii", "s#/masks/liver.nii"], ("ct", "pet"), ("liver",)),
         (
             [
@@ -136,6 +146,8 @@ def test_common_layouts_are_found_and_printed_as_patterns(tmp_path, files, chann
         (["Image_0#L.jpg", "Image_0#L_1stHO.png", "Image_0#L_2ndHO.png"], [0, 1]),
         (["I0#/I0#_Dermoscopic_Image/I0#.bmp", "I0#/I0#_lesion/I0#_lesion.bmp"], [0, 1]),
         (["images/a#.png", "targets/a#.png"], [0, 1]),
+        (["x/a#.png", "y/a#.png"], [0, 1]),
+        (["c#/ct.nrrd", "c#/c#_eye.seg.nrrd", "c#/c#_lens.seg.nrrd"], [0, 1, 2]),
         (["a#.png", "a#_mask_1.png", "a#_mask_2.png"], [0, 2]),
         (["a#.png", "a#_mask_1.png", "a#_mask_2.png"], [0, 1, 2]),
         (["images/a#.png", "masks/disc/a#.png", "masks/cup/a#.png"], [0, 2, 1]),
@@ -155,6 +167,40 @@ def test_two_readings_are_a_stop_that_offers_both(tmp_path, files, meant):
         if each["masks"] != "{case}/seg.nii.gz"
     ]
     assert [tuple(row[index] for index in meant) for row in rows] in readings
+
+
+@pytest.mark.parametrize(
+    ("files", "classes"),
+    [
+        (["cxr/a#.png", "Masks/leftMask/a#.png", "Masks/rightMask/a#.png"], ["left", "right"]),
+        (["p#/image.nii", "p#/mask_GTV-1.nii", "p#/mask_Lung-Left.nii"], ["GTV-1", "Lung-Left"]),
+        (["p#/ct.nii", "p#/all_labels.nii", "p#/masks/a.nii", "p#/masks/b.nii"], ["a", "b"]),
+    ],
+)
+def test_a_class_for_each_file_is_offered(tmp_path, files, classes):
+    for_cases(tmp_path, files)
+    with pytest.raises(LapformerError) as stop:
+        table(tmp_path)
+    (patterns,) = offered(re.findall(r".*a class for each file", str(stop.value))[0])
+    assert list(table(tmp_path, **patterns).legend.labels.names.values()) == classes
+
+
+def test_numbered_slices_in_numbered_folders(tmp_path):
+    names = [f"{folder}/{number}.png" for folder in (0, 1, 10) for number in (0, 1, 10)]
+    touch(tmp_path, *(f"{kind}/{name}" for name in names for kind in ("images", "masks")))
+    dataset = table(tmp_path)
+    assert sorted(files_of(dataset)) == [(f"images/{name}", f"masks/{name}") for name in names]
+    assert dataset.patients.startswith("3 patients")
+
+
+def test_unlabelled_channels_make_one_case_named_after_its_own_folder(tmp_path):
+    for_cases(tmp_path, [f"TrainingData/BraTS/a#/a#_{part}.nii" for part in ("t1", "t2", "seg")])
+    for_cases(tmp_path, [f"ValidationData/b#/b#_{part}.nii" for part in ("t1", "t2")])
+    dataset = table(tmp_path)
+    assert [(c.name, c.split) for c in dataset.cases] == [(f"a{n}", "train") for n in "123"]
+    assert [(c.name, c.channels) for c in dataset.unlabelled] == [
+        (f"b{n}", ("t1", "t2")) for n in "123"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -237,6 +283,27 @@ def test_a_correction_takes_the_place_of_the_first_mask(tmp_path, corrected):
     assert "corrections (1)" in dataset.notes[0]
 
 
+def test_the_last_of_two_corrections_counts(tmp_path):
+    for_cases(tmp_path, ["images/a#.nii", "masks/a#.nii"])
+    touch(tmp_path, "images/a2.seg.nrrd", "masks/a2.seg.nrrd")
+    os.utime(tmp_path / "masks/a2.seg.nrrd", (0, 0))
+    assert files_of(table(tmp_path))[1] == ("images/a2.nii", "images/a2.seg.nrrd")
+
+
+@pytest.mark.parametrize("format", ["dicom-seg", "rtstruct"])
+def test_a_correction_may_come_as_dicom(tmp_path, format):
+    hounsfield = np.random.default_rng(0).integers(-99, 99, (8, 8, 3))
+    for name in ("p1", "p2"):
+        write_ct_series(tmp_path / "images" / name, hounsfield, np.eye(4))
+        grid = read_image(tmp_path / "images" / name).geometry
+        write_mask(Mask(np.uint8(hounsfield > 50), grid), tmp_path / f"masks/{name}.nii")
+        os.utime(tmp_path / f"masks/{name}.nii", (0, 0))
+    write_mask(Mask(np.uint8(hounsfield > 0), grid), tmp_path / "masks/export.dcm", format)
+    checkup = checked(tmp_path)
+    for each, threshold in zip(checkup.cases, (50, 0), strict=True):
+        np.testing.assert_array_equal(checkup.survey.load(each)[1].array, hounsfield > threshold)
+
+
 def test_our_own_results_inside_a_data_set_are_no_part_of_it(tmp_path):
     rows = for_cases(tmp_path, ["images/a#.png", "masks/a#.png"])
     for_cases(tmp_path, ["out/a#.png", "out/uncertainty/a#.npz", "out/volumes.csv"])
@@ -249,6 +316,11 @@ def test_names_may_give_the_split(tmp_path):
         tmp_path, [f"{split}_#{end}.bmp" for split in ("train", "testA") for end in ("", "_anno")]
     )
     assert [case.split for case in table(tmp_path).cases] == ["test"] * 3 + ["train"] * 3
+
+
+def test_test_cases_by_name_among_others_are_a_doubt(tmp_path):
+    for_cases(tmp_path, [f"{name}#{end}.bmp" for name in ("a", "test") for end in ("", "_mask")])
+    assert "test1, test2, test3" in table(tmp_path).doubts[0]
 
 
 def test_splits_may_reuse_names(tmp_path):
@@ -333,6 +405,12 @@ def test_decathlon(tmp_path):
         ("FLAIR", "t1gd"),
     )
     assert "b.nii.gz does not exist" in dataset.broken[0]
+
+    touch(tmp_path, "imagesTs/c.nii.gz", *(f"labelsTr/{name}.seg.nrrd" for name in "acd"))
+    dataset = find_dataset(tmp_path)
+    assert [row[1] for row in files_of(dataset)] == ["labelsTr/a.seg.nrrd", "labelsTr/c.seg.nrrd"]
+    assert {case.split for case in dataset.cases} == {"train"}
+    assert "does not list them (1): d.seg.nrrd" in dataset.notes[1]
 
 
 @pytest.mark.parametrize(

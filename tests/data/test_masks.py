@@ -88,6 +88,23 @@ def test_names_that_cannot_be_matched_to_bare_ids_are_a_stop(tmp_path):
     assert '--classes "200=' in checked(tmp_path).errors[0]
 
 
+@pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd", ".seg.nrrd"])
+def test_a_correction_that_is_numbered_anew_without_names_is_a_stop(tmp_path, suffix):
+    for seed in range(2):
+        add_volume(tmp_path, f"a{seed}", seed, HEART)
+    names = {1: "Segment_1", 2: "Segment_2"} if suffix == ".seg.nrrd" else {}
+    add_volume(tmp_path, "b", 2, DRAWN, names, suffix=suffix)
+    assert "has the ids 1, 2, and other masks have 200, 500" in checked(tmp_path).errors[0]
+    joined = checked(tmp_path, classes="2+200=wall,1+500=cavity")
+    assert voxels(joined) == {"wall": 3 * 108, "cavity": 3 * 96} and not joined.errors
+
+
+def test_declared_names_win_over_other_words_for_the_same_ids(tmp_path):
+    add_volume(tmp_path, "a", 0, names={1: "smooth", 4: "rough"})
+    (tmp_path / "dataset.json").write_text('{"labels": {"background": 0, "liver": 1}}')
+    assert checked(tmp_path).labels.names == {1: "liver", 4: "class 4"}
+
+
 def test_one_named_class_is_the_one_bare_class(tmp_path):
     add_volume(tmp_path, "a", 0, (IDS == 1) * np.uint8(255))
     add_volume(tmp_path, "b", 1, np.uint8(IDS == 1), {1: "tumour"}, suffix=".seg.nrrd")

@@ -47,6 +47,10 @@ def named(name, split=None, patient=None):
         ("site1/P{p}/{n}", 3, True),
         ("visit{n}/patient{p}", 3, True),
         ("LUNG-00{p}/200{n}/scan", 4, True),
+        ("BraTS19_TCIA0{odd}_10{p}_{n}", 7, True),
+        ("{person}_{n}", 7, True),
+        ("{visit}_P0{p}", 7, True),
+        ("slice0{n}_case{p}", 7, True),
         ("site{n}_00{p}", 7, False),
         ("201{n}_00{p}", 7, False),
         ("site{n}/c{n}{p}", 7, False),
@@ -59,7 +63,10 @@ def test_patients_are_taken_from_folders_and_names(tmp_path, template, count, ar
     for p in range(count):
         for n in (1, 2):
             word, kind = ["ann", "bo", "cy"][p % 3] + "x", ["benign", "malignant"][n - 1]
-            name = template.format(p=p, n=n, side="LR"[n - 1], word=word, kind=kind)
+            more = {"person": "abcdefg"[p] * 3, "visit": ["baseline", "followup"][n - 1]}
+            name = template.format(
+                p=p, n=n, side="LR"[n - 1], word=word, kind=kind, odd=p % 2, **more
+            )
             touch(tmp_path, f"images/{name}.png", f"masks/{name}.png")
     dataset = table(tmp_path)
     assert len(dataset.cases) == 2 * count
@@ -106,8 +113,17 @@ def test_more_cases_never_move_an_old_one(template, first, count):
 
 
 @given(st.sets(st.text("abc019", min_size=1, max_size=6), min_size=6, max_size=40))
-def test_any_names_give_some_validation_and_at_most_a_third(names):
-    assert 1 <= len(split_of(map(named, names))[1]) <= round(len(names) / 3)
+def test_any_names_give_some_validation_and_at_most_half(names):
+    assert 1 <= len(split_of(map(named, names))[1]) <= len(names) / 2
+
+
+def test_a_patients_second_scan_does_not_move_the_first(tmp_path):
+    def held_back(*names):
+        touch(tmp_path, *(f"{kind}/{name}.nii" for name in names for kind in ("images", "masks")))
+        return [case.name for case in split_cases(table(tmp_path), DataOptions()).val]
+
+    assert held_back(*(f"B-0{p}-001" for p in range(8))) == ["B-04-001"]
+    assert held_back("B-03-000", "B-04-002") == ["B-04-001", "B-04-002"]
 
 
 def test_a_handful_is_all_trained_on():

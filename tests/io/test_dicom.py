@@ -126,7 +126,7 @@ def test_a_missing_slice_is_refused_or_left_empty(tmp_path):
     np.testing.assert_array_equal(written.dataobj, np.insert(ids, 2, 0, axis=2))
 
 
-@pytest.mark.parametrize("name", ["mask.nii.gz", "mask.dcm"])
+@pytest.mark.parametrize("name", ["mask.nii.gz", "mask.dcm", "mask.seg.nrrd"])
 def test_uneven_slices_come_back_where_they_were(tmp_path, name):
     depths = [0, 4.22, 5.36, 12.74, 15, 21.1]
     write_ct_series(tmp_path / "ct", HU, AFFINE, ImagePositionPatient=lambda k: [0, 0, depths[k]])

@@ -19,7 +19,7 @@ from lapformer.data.names import SplitName
 from lapformer.data.options import DataOptions
 from lapformer.data.splits import Split, split_cases
 from lapformer.data.survey import Survey, survey
-from lapformer.errors import LapformerError, listing
+from lapformer.errors import LapformerError, counted, listing
 from lapformer.files import Location, as_path
 from lapformer.io import ReadOptions
 from lapformer.io.image import Image, Mask
@@ -131,12 +131,8 @@ class Checkup:
             yield "Layout", patterns
         sizes = Counter(case.split for case in self.cases)
         parts = [f"{sizes[split]} {split}" for split in ("train", "val", "test") if sizes[split]]
-        origin = (
-            f"validation {self.split.origin}"
-            if self.split.origin == "as given"
-            else self.split.origin
-        )
-        yield "Cases", f"{len(self.cases)} ({'; '.join(filter(None, (', '.join(parts), origin)))})"
+        details = "; ".join(filter(None, (", ".join(parts), self.split.origin)))
+        yield "Cases", f"{len(self.cases)} ({details})"
         if dataset.unlabelled:
             names = listing((case.name for case in dataset.unlabelled), 3)
             yield "Unlabelled", f"{len(dataset.unlabelled)} ({names})"
@@ -197,7 +193,7 @@ def check(
     settings = DataOptions.checked(given | (vars(options) if options else {}), "Bad option")
     folder = _out_folder(out, as_path(data, "data"))
     dataset = find_dataset(data, settings)
-    log.info("Reading %d cases", len(dataset.cases))
+    log.info("Reading %s", counted(len(dataset.cases), "case"))
     found = survey(dataset, settings)
 
     errors, labels = list(found.errors), found.codebook.labels
@@ -243,10 +239,10 @@ def _examples(dataset: Dataset, found: Survey) -> Iterator[tuple[str, Image, Mas
 
 def _image_rows(facts: Sequence[CaseFacts], dataset: Dataset) -> Iterator[tuple[str, str]]:
     kinds = Counter(
-        f"{'volumes' if each.geometry.is_volume else 'pictures'} of {each.channels} channel(s)"
-        for each in facts
+        ("volume" if each.geometry.is_volume else "picture", each.channels) for each in facts
     )
-    yield "Images", ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+    images = (f"{counted(n, kind)} of {counted(k, 'channel')}" for (kind, k), n in kinds.items())
+    yield "Images", ", ".join(images)
     for axes in sorted({len(each.geometry.shape) for each in facts}):
         shapes = [each.geometry.shape for each in facts if len(each.geometry.shape) == axes]
         yield "Size", _spans(shapes, "d")

@@ -13,8 +13,9 @@ from pydantic import NonNegativeInt
 from lapformer import io
 from lapformer.config import Config, Device, Precision
 from lapformer.data.dataset import Case
-from lapformer.data.inputs import Part, find_inputs
+from lapformer.data.inputs import find_inputs
 from lapformer.data.options import DataOptions
+from lapformer.data.parts import Part
 from lapformer.errors import LapformerError, listing
 from lapformer.files import Location, as_path
 from lapformer.io.source import split_suffix

@@ -69,7 +69,7 @@ def run(
     from json import dumps
 
     from lapformer.api.check import check
-    from lapformer.errors import LapformerError
+    from lapformer.errors import LapformerError, counted
 
     try:
         checkup = check(**given, pictures=out is not None or not json)
@@ -79,4 +79,6 @@ def run(
         raise
     print(dumps(checkup.to_json(), indent=1) if json else checkup.text())
     if checkup.errors:
-        raise LapformerError(f"{data} has {len(checkup.errors)} error(s). {checkup.errors[0]}")
+        raise LapformerError(
+            f"{data} has {counted(len(checkup.errors), 'error')}. {checkup.errors[0]}"
+        )

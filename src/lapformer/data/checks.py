@@ -3,16 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from lapformer.data.codebook import Codebook
+from lapformer.data.duplicates import connect
 from lapformer.data.facts import CaseFacts
-from lapformer.data.modality import looks_like_ct, modality_named
 from lapformer.data.names import is_modality, tokens
 from lapformer.data.options import DataOptions
-from lapformer.errors import listing
-from lapformer.labels import MAX_CLASSES
+from lapformer.errors import counted, listing
+from lapformer.io.source import split_suffix
+from lapformer.labels import MAX_CLASSES, Labels, is_placeholder
 
 _VOID = 255
 _SMALL_IDS_BELOW = 100
@@ -86,6 +89,8 @@ def label_stops(masks: Sequence[MaskFacts], codebook: Codebook, options: DataOpt
         checks.append(_void_outline)
     if not options.classes and not codebook.is_named:
         checks.append(_instances)
+    if not options.classes:
+        checks.append(partial(_two_numberings, labels=codebook.found))
     if options.unlabelled_slices is None:
         checks.append(_sparse_slices)
     return [message for check in checks if filled and (message := check(filled))]
@@ -139,6 +144,29 @@ def _instances(masks: Sequence[MaskFacts]) -> str | None:
     )
 
 
+def _two_numberings(masks: Sequence[MaskFacts], labels: Labels) -> str | None:
+    """A viewer may number the classes from 1 again when it saves, and drop their names."""
+    unnamed = {i for i, name in labels.names.items() if is_placeholder(name)}
+    by_format = defaultdict(list)
+    for mask in masks:
+        by_format[split_suffix(Path(mask.file))[1]].append(mask.voxels.keys() - {0})
+    usual = set().union(*max(by_format.values(), key=len))
+    odd = {i for mask in masks for i in mask.voxels} - usual - {0}
+    if not odd:  # in one format, two sets of several ids that no mask joins
+        groups = connect(sorted(mask.voxels.keys() - {0}) for mask in masks)
+        if len(groups) > 1 and min(map(len, groups)) > 1 and groups[0][0] == 1:
+            odd, usual = set(groups[0]), usual - set(groups[0])
+    if not odd or not odd <= unnamed:
+        return None
+    example = next(mask.file for mask in masks if odd & mask.voxels.keys())
+    ours, theirs = (sorted(map(labels.stored_id, ids)) for ids in (odd, usual))
+    return (
+        f"{example} has the ids {listing(ours)}, and other masks have {listing(theirs)}. If a "
+        "viewer numbered the classes anew, join each pair, as in "
+        f"--classes {ours[0]}+{theirs[0]}=NAME. If they are other classes, pass --classes all."
+    )
+
+
 def _sparse_slices(masks: Sequence[MaskFacts]) -> str | None:
     sparse = [mask.file for mask in masks if mask.is_sparse]
     if 2 * len(sparse) < len(masks):
@@ -153,7 +181,7 @@ def _sparse_slices(masks: Sequence[MaskFacts]) -> str | None:
 def field_of_view(masks: Sequence[MaskFacts], options: DataOptions) -> Iterator[str]:
     """One large shape, the same in every picture, is the camera's and not the patient's."""
     thumbnails = [mask.thumbnail for mask in masks if mask.thumbnail is not None]
-    if options.masks or options.classes or len(thumbnails) < max(3, 0.9 * len(masks)):
+    if options.classes or len(thumbnails) < max(3, 0.9 * len(masks)):
         return
     usual = np.mean(thumbnails, axis=0) > 0.5
     if np.mean(np.equal(thumbnails, usual)) >= 0.98 and not any(m.surrounding for m in masks):
@@ -168,19 +196,18 @@ def mixed_inputs(facts: Mapping[str, CaseFacts], tested: set[str]) -> Iterator[s
     kinds = defaultdict(list)
     for name, each in facts.items():
         if each.geometry.is_volume:
-            kinds[f"volumes of {each.channels} channel(s)"].append(name)
+            kinds[f"volumes of {counted(each.channels, 'channel')}"].append(name)
         else:  # grey and colour convert into each other
             suits_all = each.channels in (1, 3)
             kinds["pictures" if suits_all else f"pictures of {each.channels} channels"].append(name)
     # A model trained on slices also takes the bare volumes that they were cut from.
-    stacks = kinds.get("volumes of 1 channel(s)", [])
+    stacks = kinds.get("volumes of 1 channel", [])
     if "pictures" in kinds and all(
         n in tested and facts[n].geometry.affine is None for n in stacks
     ):
-        kinds.pop("volumes of 1 channel(s)", None)
+        kinds.pop("volumes of 1 channel", None)
     if len(kinds) > 1:
-        mixture = " and ".join(f"{kind} ({listing(names, 3)})" for kind, names in kinds.items())
-        yield f"The cases mix {mixture}. One model needs one kind of input."
+        yield f"The cases mix {_mixture(kinds)}. One model needs one kind of input."
 
 
 def odd_spacings(facts: Mapping[str, CaseFacts]) -> Iterator[str]:
@@ -198,18 +225,12 @@ def odd_spacings(facts: Mapping[str, CaseFacts]) -> Iterator[str]:
 def mixed_modalities(facts: Mapping[str, CaseFacts], trust_names: bool) -> Iterator[str]:
     kinds = defaultdict(list)
     for name, each in facts.items():
-        said = (
-            modality_named(token) for token in tokens(name) if trust_names and is_modality(token)
-        )
-        if modality := each.modality or next(said, None):
+        said = " ".join(filter(is_modality, tokens(name))) if trust_names else ""
+        is_telling = each.geometry.is_volume or each.modality or said
+        if is_telling and (modality := each.modality_in(0, "" if each.modality else said)):
             kinds[modality].append(name)
-        elif each.geometry.is_volume:
-            is_ct = looks_like_ct(each.sample[0], each.maximum[0])
-            if is_ct or each.minimum[0] >= 0:  # a CT cut to a small box shows no air
-                kinds["CT" if is_ct else "other"].append(name)
     if len(kinds) > 1:
-        mixture = " and ".join(f"{kind} ({listing(names, 3)})" for kind, names in kinds.items())
-        yield f"The cases mix modalities: {mixture}. Choose with --images."
+        yield f"The cases mix modalities: {_mixture(kinds)}. Choose with --images."
 
 
 def solid_void(
@@ -223,6 +244,10 @@ def solid_void(
             f"255 is taken for a class, beside {listing(sorted(ids - {_VOID}))}. If it marks what "
             "was not labelled, pass --ignore-label 255."
         )
+
+
+def _mixture(kinds: Mapping[str, Sequence[str]]) -> str:
+    return " and ".join(f"{kind} ({listing(names, 3)})" for kind, names in kinds.items())
 
 
 def _names_void(codebook: Codebook) -> bool:

@@ -236,13 +236,11 @@ def _join_names(
             assert i is not None
             id_of[_members([choice.name])], members_of[i] = i, _members([choice.name])
     new = {m: values for m, values in values_of.items() if m not in id_of and m not in colours}
-    are_other_words = declared.names and len(new) == len(values_of) and not bare
-    if (
-        are_other_words
-        and _is_one_numbering(new)
-        and all(min(v) in members_of for v in new.values())
-    ):
-        return declared, id_of | {members: min(values) for members, values in new.items()}
+    if declared.names and len(new) == len(values_of) and not bare and _is_one_numbering(new):
+        # No mask uses any declared name, so theirs are other words for the same ids.
+        own_ids = {members: min(values) for members, values in new.items()}
+        if not members_of.keys().isdisjoint(own_ids.values()):
+            return declared, id_of | own_ids
 
     id_of |= _ids_among_bare(new, bare - set(members_of), set(members_of), spelling)
     taken = {0, background, *bare, *members_of, *id_of.values()}
@@ -306,11 +304,8 @@ def _members(names: Sequence[str]) -> Members:
 
 def _in_memory(labels: Labels, present: set[int], background: int, ignore: int | None) -> Labels:
     """With a name for every id, and the background changed places with 0."""
-    swap = Labels({}, background=background).stored_id
-    ids = {swap(i) for i in (present | set(labels.names)) - {background, ignore}}
-    known = {swap(i): name for i, name in labels.names.items()}
-    result = Labels.of_ids(ids, known, background)
-    structures = {name: tuple(sorted(map(swap, own))) for name, own in labels.structures.items()}
-    if structures:
-        structures |= {name: (i,) for i, name in result.names.items() if i not in known}
-    return replace(result, structures=structures, ignore=ignore).only(ids)
+    known = replace(labels, background=background, ignore=ignore).swapped()
+    ids = {known.stored_id(i) for i in (present | set(labels.names)) - {background, ignore}}
+    names = Labels.of_ids(ids, known.names, background).names
+    others = {name: (i,) for i, name in names.items() if i not in known.names and known.structures}
+    return replace(known, names=names, structures=known.structures | others).only(ids)

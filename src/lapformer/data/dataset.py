@@ -51,6 +51,11 @@ class Case:
     patient: str = ""
     channels: tuple[str, ...] = ()
 
+    @property
+    def first_file(self) -> Source:
+        """Its first image or, among masks alone, its first mask."""
+        return self.images[0] if self.images else self.masks[0].source
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -97,20 +102,6 @@ class Dataset:
     ambiguities: tuple[str, ...] = ()
     broken: tuple[str, ...] = ()
     errors: tuple[str, ...] = ()
-
-    @property
-    def ignore_label(self) -> int | None:
-        return self.legend.labels.ignore
-
-    @property
-    def class_names(self) -> dict[int, str]:
-        return self.legend.labels.names
-
-    @property
-    def modalities(self) -> tuple[object, ...]:
-        from lapformer.data.modality import modality_named
-
-        return tuple(map(modality_named, self.channel_names))
 
     @property
     def patients(self) -> str:

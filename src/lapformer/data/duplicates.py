@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -16,6 +17,7 @@ _SKETCH = 64
 _SAME_SKETCH = 0.7  # six standard deviations below the sketches of two such thumbnails
 _BLOCK = 1024
 
+_Name = TypeVar("_Name", str, int)
 Fingerprint = np.ndarray | str | None
 
 
@@ -70,9 +72,9 @@ def _alike(vectors: np.ndarray) -> Iterator[tuple[int, int]]:
         yield from ((first, second) for first, second in pairs if first < second)
 
 
-def connect(links: Iterable[Sequence[str]]) -> list[tuple[str, ...]]:
+def connect(links: Iterable[Sequence[_Name]]) -> list[tuple[_Name, ...]]:
     """Merge the groups that share a name. Groups and their names come back sorted."""
-    group_of: dict[str, list[str]] = {}
+    group_of: dict[_Name, list[_Name]] = {}
     for link in links:
         for name in link:
             ours, theirs = (group_of.setdefault(each, [each]) for each in (link[0], name))

@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from lapformer.data.identity import image_digest
+from lapformer.data.modality import modality_of
 from lapformer.io.image import Geometry, Image, Mask, Modality
 from lapformer.io.stored import count_ids, slabs
 
@@ -41,6 +42,9 @@ class CaseFacts:
     digest: str
     image_digest: str
     finite: bool = True
+
+    def modality_in(self, channel: int, name: str = "") -> Modality | None:
+        return modality_of(self.sample[channel], self.geometry.is_volume, self.modality, name)
 
 
 def gather_facts(image: Image, mask: Mask, ignore_label: int | None = None) -> CaseFacts:

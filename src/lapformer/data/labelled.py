@@ -7,12 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lapformer.data.dataset import Case, Dataset
 from lapformer.data.facts import CaseFacts
 from lapformer.data.layouts import find_dataset
-from lapformer.data.modality import looks_like_ct, modality_named
 from lapformer.data.options import DataOptions
 from lapformer.data.presets import Preset, preset_of
 from lapformer.data.splits import Split, pinned, split_cases
@@ -60,20 +57,17 @@ class LabelledData:
 
     @property
     def modalities(self) -> tuple[Modality, ...]:
-        """For each channel: by the preset, its name, the files' word, or else its values."""
+        """For each channel: the preset's, or else that of most training cases."""
         facts = [self.facts[case.name] for case in self.split.train]
-        stated = Counter(each.modality for each in facts).most_common(1)[0][0]
-        named = dict(enumerate(map(modality_named, self.channel_names)))
+        names = dict(enumerate(self.channel_names))
 
-        def modality(channel: int) -> Modality:
-            if known := (self.preset and self.preset.modality) or named.get(channel) or stated:
-                return known
-            if not facts[0].geometry.is_volume:
-                return "other"
-            votes = [looks_like_ct(each.sample[channel], each.maximum[channel]) for each in facts]
-            return "CT" if np.mean(votes) >= 0.5 else "other"
+        def commonest(channel: int) -> Modality:
+            having = (each for each in facts if each.channels > channel)
+            votes = Counter(each.modality_in(channel, names.get(channel, "")) for each in having)
+            return max(filter(None, votes), key=votes.__getitem__, default="other")
 
-        return tuple(map(modality, range(max(each.channels for each in facts))))
+        fixed = self.preset.modality if self.preset else None
+        return tuple(fixed or commonest(k) for k in range(max(each.channels for each in facts)))
 
     @property
     def patients(self) -> str:

@@ -68,8 +68,7 @@ def pair_cases(
         return f"{split}_{case.name}"
 
     def without_folders(case: Case) -> str:
-        image = case.images[0] if case.images else case.masks[0].source
-        return image.location.name.partition(".")[0] if case.name.count(".") == 0 else case.name
+        return case.name if "." in case.name else case.first_file.location.name.partition(".")[0]
 
     ways: list[Callable[[Case], str]] = [
         lambda case: case.name,

@@ -9,7 +9,7 @@ SplitName = Literal["train", "val", "test"]
 
 MASK_WORDS = frozenset(
     {"mask", "masks", "label", "labels", "labelmap", "labelcol", "lbl", "seg", "segs", "gt", "gts"}
-    | {"segmentation", "segmentations", "groundtruth", "truth", "truths", "manual"}
+    | {"msk", "segmentation", "segmentations", "groundtruth", "truth", "truths", "manual"}
     | {"annotation", "annotations", "ann", "anno"}
 )
 IMAGE_WORDS = frozenset(
@@ -20,15 +20,18 @@ IMAGE_WORDS = frozenset(
 FILLER_WORDS = MASK_WORDS | IMAGE_WORDS | {"ground", "pred", "prediction", "case", "nii", "gz"}
 
 _SPLIT_OF_WORD: dict[str, SplitName] = {
-    **dict.fromkeys(("train", "training", "trainset", "traindata", "tr"), "train"),
+    **dict.fromkeys(("train", "training", "trainset", "traindata", "trainval"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "valset", "dev"), "val"),
-    **dict.fromkeys(("test", "testing", "testset", "testdata", "ts"), "test"),
+    **dict.fromkeys(("test", "testing", "testset", "testdata"), "test"),
 }
+# As in `imagesTs`. They count only there, since `BraTS` and `KiTS` end alike.
+_SPLIT_OF_ENDING: dict[str, SplitName] = {"tr": "train", "va": "val", "ts": "test"}
 _MODALITY = re.compile(
     r"t[12](?:w|c|n|f|ce|gd|star|flair|pre|post)?|flair|adc|dwi|hbv|swi|pd|dce|mri?"
     r"|ct|cta|ctres|cbct|pet|pt|suv|spect|ch(?:annel)?\d+|red|green|blue|dapi",
     re.IGNORECASE,
 )
+NUMBERED_CHANNEL = re.compile(r"(.+)_(00\d\d)")  # as nnU-Net names them
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _WORD = re.compile(r"\d+|[^\W\d_]+")
 _TOKEN = re.compile(r"[^\W_]+")
@@ -72,8 +75,20 @@ def is_modality(token: str) -> bool:
 
 def split_named(name: str) -> SplitName | None:
     """The split that a folder's name or a table's cell stands for."""
-    splits = {_SPLIT_OF_WORD[word] for word in words(name) if word in _SPLIT_OF_WORD}
-    return splits.pop() if len(splits) == 1 else None
+    terms = identity(name)
+    splits = {_SPLIT_OF_WORD[word] for word in terms if word in _SPLIT_OF_WORD}
+    return splits.pop() if len(splits) == 1 else _SPLIT_OF_ENDING.get(" ".join(terms))
+
+
+def as_whole(text: str) -> re.Pattern[str]:
+    """Finds the text, but not as a part of a longer number or word."""
+    before, after = (r"\d" if end.isdigit() else r"[^\W\d_]" for end in (text[0], text[-1]))
+    return re.compile(f"(?<!{before}){re.escape(text)}(?!{after})")
+
+
+def occurs_in(text: str, name: str) -> bool:
+    """`p1` occurs in `p1_ct`, but not in `p12`."""
+    return text in name and (text == name or bool(as_whole(text).search(name)))
 
 
 def skeleton(name: str) -> str:

@@ -11,10 +11,16 @@ from lapformer.data.names import is_modality, tokens, words
 from lapformer.data.places import context_folders
 
 _SAYS_PATIENT = re.compile(
-    r"TCGA[-_][^\W_]{2}[-_][^\W_]{4}|(?<![a-z])sub-[^\W_]+|(?:patient|subject|sub)[-_ ]?\d+",
+    r"TCGA[-_][^\W_]{2}[-_][^\W_]{4}|BraTS1\d_[^\W_]+_[^\W_]+"  # a site, and then a patient
+    r"|(?<![a-z])sub-[^\W_]+|(?:patient|subject|sub)[-_ ]?\d+",
     re.IGNORECASE,
 )
 _PART_OF_SCAN = re.compile(r"(.+?)[-_ .]?(?:slice|frame|[-_]z)[-_ ]?\d+", re.IGNORECASE)
+_OCCASION = re.compile(
+    r"(?<![^\W_])(?:(?:slice|frame|visit|week|session|ses|timepoint|tp)[-_ ]?\d+"
+    r"|baseline|follow-?up|pre|post|before|after|ED|ES|left|right)(?![^\W_])",
+    re.IGNORECASE,
+)
 _EYE = re.compile(r"(?<=\d)[LR]$")
 _YEAR = re.compile(r"(19|20)\d\d")
 # A group of many patients, and one of the several occasions of each.
@@ -64,7 +70,7 @@ def with_patients(cases: Sequence[Case], given_from: str) -> tuple[list[Case], s
 
 def _patient_folders(cases: Sequence[Case]) -> list[str]:
     """For each case, its folders down to the one that is a patient's; "" if none is."""
-    places = [(case.images or (case.masks[0].source,))[0].location for case in cases]
+    places = [case.first_file.location for case in cases]
     contexts = context_folders(places)
     known = set(contexts)
     children = defaultdict(set)
@@ -94,12 +100,16 @@ def _patient_folders(cases: Sequence[Case]) -> list[str]:
 def _without_parts(names: Sequence[str]) -> list[str]:
     """Cut each name after the number that counts patients, as in `BraTS-GLI-00008-001`."""
     cut = {name: _said_patient(name) for name in set(names)}
+    labels = {name: text for name, (text, _) in cut.items()}
     open_names = {name: _tokens(text) for name, (text, is_sure) in cut.items() if not is_sure}
     ends = {
         name: [end for end, token in enumerate(parts, 1) if _counts(parts[:end])]
         for name, parts in open_names.items()
     }
-    labels = {name: text for name, (text, _) in cut.items()}
+    words_first = {name: open_names[name][: own[0] - 1] for name, own in ends.items() if own}
+    if _are_people([tuple(parts) for parts in words_first.values()]):
+        labels |= {name: "_".join(parts) for name, parts in words_first.items()}
+        return [labels[name] for name in names]
     for rank in range(max(map(len, ends.values()), default=0)):
         halves = {
             name: (tuple(parts[: ends[name][rank]]), tuple(parts[ends[name][rank] :]))
@@ -107,12 +117,14 @@ def _without_parts(names: Sequence[str]) -> list[str]:
             if rank < len(ends[name])
         }
         if _counts_patients(halves.values()):
-            sharing = Counter(head for head, _ in halves.values())
-            labels |= {
-                name: "_".join(head) for name, (head, _) in halves.items() if sharing[head] > 1
-            }
+            labels |= {name: "_".join(head) for name, (head, _) in halves.items()}
             break
     return [labels[name] for name in names]
+
+
+def _are_people(heads: Sequence[tuple[str, ...]]) -> bool:
+    """Whether the words before the numbers, as in `anna_1`, are too many for sites or diagnoses."""
+    return len(set(heads)) >= _MANY and all(head and not _has_digit(head[-1]) for head in heads)
 
 
 def _counts_patients(halves: Iterable[tuple[tuple[str, ...], tuple[str, ...]]]) -> bool:
@@ -135,11 +147,8 @@ def _said_patient(name: str) -> tuple[str, bool]:
 
 def _tokens(name: str) -> list[str]:
     """Without what differs between one patient's scans: `t2`, `visit1`, and the `L` of `01L`."""
-    return [
-        _EYE.sub("", token)
-        for token in tokens(name)
-        if not (_has_digit(token) and (is_modality(token) or words(token)[0] in _OCCASION_WORDS))
-    ]
+    kept = [token for token in tokens(_OCCASION.sub("", name)) if not is_modality(token)]
+    return [_EYE.sub("", token) for token in kept] or tokens(name)
 
 
 def _counts(parts: Sequence[str]) -> bool:

@@ -65,9 +65,9 @@ def places_of(paths: Iterable[tuple[str, ...]]) -> dict[tuple[str, ...], Place]:
 
 
 def _is_a_case(folder: str, siblings_alike: int) -> bool:
-    """`img0001`, `test_12` and `scan1` are cases; `test1`, `train2017` and `mask2` are not."""
+    """`scan1` is a case, as is `test_12` beside `test_13`; `test1` and a lone `Test400` are not."""
     number = re.search(r"\d+$", folder)
     if number is None or re.search(r"(h5|[a-z]20\d\d)$", folder):
         return False
-    is_counted = len(number[0]) > 1 or siblings_alike >= _MANY_SIBLINGS
+    is_counted = siblings_alike >= (2 if len(number[0]) > 1 else _MANY_SIBLINGS)
     return is_counted or not (split_named(folder) or says_mask(folder))

@@ -10,7 +10,7 @@ from lapformer.data.duplicates import connect
 from lapformer.data.names import SplitName
 from lapformer.data.options import DataOptions
 from lapformer.data.presets import preset_of
-from lapformer.errors import LapformerError, listing
+from lapformer.errors import LapformerError, counted, listing
 
 HANDFUL = 5  # so few patients are all needed for training, and one would make a poor score
 
@@ -53,7 +53,7 @@ def split_cases(dataset: Dataset, options: DataOptions, duplicates: Duplicates =
     if options.no_validation or (preset and not preset.validates and options.fold is None):
         held, origin = set(), "no validation"
     elif given and options.fold is None:
-        held, origin = given, "as given"
+        held, origin = given, "validation as given"
     elif dataset.folds:
         pool, held = _given_fold(pool, dataset, options.fold or 0, notes)
         origin = f"fold {options.fold or 0} of the {len(dataset.folds)} given"
@@ -88,13 +88,12 @@ def _held_back(pool: list[Case], duplicates: Duplicates, folds: int, notes: list
     patients = _by_patient(pool)
     if len(patients) <= HANDFUL:
         notes.append(
-            f"There is no validation: {len(patients)} patient(s) are too few to hold any back, so "
-            "all are trained on. --fold 0 holds some back all the same."
+            f"There is no validation: with {counted(len(patients), 'patient')}, every case is "
+            "needed for training. --fold 0 holds some back all the same."
         )
         return set()
     chosen = [patient for patient in patients if _lot(patient) % folds == folds - 1]
-    most = max(1, round(len(patients) * 5 / 3 / folds))
-    if not 1 <= len(chosen) <= most:
+    if not 1 <= len(chosen) <= len(patients) * max(0.5, 1.5 / folds):
         chosen = sorted(chosen or patients, key=_hash)[: max(1, len(patients) // folds)]
         notes.append(
             "These patients' names gave an uneven split, which was evened out, so more cases may "
@@ -122,7 +121,8 @@ def _dealt_fold(pool: list[Case], duplicates: Duplicates, fold: int, folds: int)
     _check_fold(fold, folds)
     groups = sorted(_inseparable(pool, duplicates), key=lambda group: _hash(group[0]))
     if len(groups) < max(2, fold + 1):
-        raise LapformerError(f"Fold {fold} cannot be held back from {len(groups)} patient(s).")
+        patients = counted(len(groups), "patient")
+        raise LapformerError(f"Fold {fold} cannot be held back from {patients}.")
     dealt: list[list[str]] = [[] for _ in range(folds)]
     for group in groups:
         min(dealt, key=len).extend(group)

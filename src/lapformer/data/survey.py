@@ -126,10 +126,10 @@ def survey(
     masks = [each.mask for each in readings]
     tested = {case.name for case in dataset.cases if case.split == "test"}
     stops = [*checks.label_stops(masks, codebook, options), *checks.odd_spacings(facts)]
-    if dataset.layout == GUESSED:
-        stops += checks.field_of_view(masks, options)
-    errors += [*(stops if suspicious else ()), *checks.mixed_inputs(facts, tested)]
     doubts = [*dataset.doubts, *_doubts(dataset, readings, codebook.found, options)]
+    # Masks that the user has named are trained on, whatever they look like.
+    (stops if dataset.layout == GUESSED else doubts).extend(checks.field_of_view(masks, options))
+    errors += [*(stops if suspicious else ()), *checks.mixed_inputs(facts, tested)]
     doubts += checks.mixed_modalities(facts, trust_names=dataset.layout == GUESSED)
     doubts += [] if stops else checks.solid_void(masks, codebook, options)
     channels = Counter(each.grid_channel for each in readings)

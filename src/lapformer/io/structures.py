@@ -14,7 +14,7 @@ from lapformer.io.anatomy import Colour, Concept, Side, identify
 from lapformer.io.colours import colours_of
 from lapformer.io.image import Geometry, Mask
 from lapformer.io.stored import count_ids
-from lapformer.labels import renumber
+from lapformer.labels import Labels, renumber
 
 
 class Piece(NamedTuple):
@@ -112,10 +112,9 @@ def swap_background(mask: Mask) -> Mask:
     """Exchange 0 and `mask.background`, which takes ids from memory to a file's, or back."""
     if not mask.background:
         return mask
-    swap = {0: mask.background, mask.background: 0}
-    structures = {name: tuple(swap.get(i, i) for i in ids) for name, ids in mask.structures.items()}
-    names = {swap.get(i, i): name for i, name in mask.names.items()}
-    return replace(mask, array=renumber(mask.array, swap), names=names, structures=structures)
+    labels = Labels(mask.names, mask.structures, mask.background).swapped()
+    array = renumber(mask.array, {0: mask.background, mask.background: 0})
+    return replace(mask, array=array, names=labels.names, structures=labels.structures)
 
 
 def region(array: np.ndarray, ids: Sequence[int]) -> np.ndarray:

@@ -9,7 +9,9 @@ import numpy as np
 
 from lapformer.data.dataset import Case, Dataset
 from lapformer.data.masks import find_masks, pair_cases
+from lapformer.data.names import SplitName
 from lapformer.data.options import DataOptions
+from lapformer.data.parts import cases_in
 from lapformer.errors import LapformerError, listing
 from lapformer.io.image import Image
 from lapformer.labels import Labels
@@ -76,17 +78,14 @@ class Inputs:
     without_truth: tuple[str, ...]
 
 
-def find_truth(given: object, options: DataOptions, split: str | None = None) -> Side:
+def find_truth(given: object, options: DataOptions, split: SplitName | None = None) -> Side:
     if not isinstance(given, str | PathLike):
         return _in_memory(given, "the truth")
     path = Path(given)
     dataset = find_masks(path, options)
     if split is not None:
-        cases = tuple(case for case in dataset.cases if case.split == split)
-        if not cases:
-            splits = listing(sorted({case.split for case in dataset.cases if case.split})) or "none"
-            raise LapformerError(f"{path} has no split {split!r} with masks. It has: {splits}.")
-        dataset = replace(dataset, cases=cases)
+        labelled = replace(dataset, unlabelled=())
+        dataset = replace(dataset, cases=tuple(cases_in(labelled, split, options)))
     return Side(dataset, path, path.resolve().name, path.is_file() and len(dataset.cases) == 1)
 
 

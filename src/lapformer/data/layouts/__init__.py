@@ -1,10 +1,12 @@
 """From a folder, a `dataset.json` or a manifest to the table of cases. No image is decoded."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from lapformer.data.channels import join_channels
 from lapformer.data.dataset import Case, Dataset
 from lapformer.data.layouts.folders import Exclude, list_files, read_folders
 from lapformer.data.layouts.legends import with_legends
@@ -14,8 +16,9 @@ from lapformer.data.names import folded
 from lapformer.data.options import DataOptions
 from lapformer.data.patients import with_patients
 from lapformer.data.presets import preset_of
-from lapformer.errors import LapformerError, listing
+from lapformer.errors import LapformerError, counted, listing
 from lapformer.files import Location, as_path
+from lapformer.io import Source
 
 TABLE_SUFFIXES = (".json", ".csv", ".tsv", ".txt")
 _ADVICE = {
@@ -23,6 +26,11 @@ _ADVICE = {
     ".xml": "Outlines in XML are not read: export them as COCO or as mask pictures.",
     ".xlsx": "Save a table of paths as CSV.",
 }
+_HOW_TO_SAY = (
+    'Say where they are, as in --images "{case}/ct.nii.gz" --masks "{case}/seg.nii.gz"; or put '
+    "them in images/ and masks/ under the same names; or list them in a CSV file with the "
+    "columns image and mask."
+)
 
 
 def find_dataset(path: Location, options: DataOptions | None = None) -> Dataset:
@@ -77,9 +85,9 @@ def _read_layout(path: Path, options: DataOptions, exclude: Exclude) -> Dataset:
     tables = [] if has_patterns else sorted(path.glob("[!.]*.[cC][sS][vV]"))
     manifests = [file for file in tables if is_manifest(file)]
     if len(manifests) == 1:
-        return replace(dataset := read_manifest(manifests[0], options.reading), notes=(
-            f"The cases are those that {manifests[0].name} lists.", *dataset.notes
-        ))  # fmt: skip
+        dataset = read_manifest(manifests[0], options.reading)
+        note = f"The cases are those that {manifests[0].name} lists."
+        return replace(dataset, notes=(note, *dataset.notes))
     dataset = read_folders(list_files(path, options, exclude), options)
     if manifests:
         doubt = (
@@ -91,27 +99,26 @@ def _read_layout(path: Path, options: DataOptions, exclude: Exclude) -> Dataset:
 
 
 def _why_empty(dataset: Dataset) -> str:
+    kinds = {
+        "image": [case.images[0] for case in dataset.unlabelled],
+        "mask": list(dataset.unpaired),
+    }
     seen = [
-        f"{len(names)} {kind} ({', '.join(dict.fromkeys((names[0], names[-1])))})"
-        for kind, names in {
-            "image(s)": [case.images[0].location.name for case in dataset.unlabelled],
-            "mask(s)": [source.location.name for source in dataset.unpaired],
-        }.items()
-        if names
+        f"{counted(len(files), kind)} ({_examples(files, dataset.root)})"
+        for kind, files in kinds.items()
+        if files
     ]
-    text = f"{dataset.root} holds no image with a mask to match. "
-    text += f"There are {' and '.join(seen)}. " if seen else "There is no image at all. "
+    sentences = [f"{dataset.root} holds no image with a mask to match."]
+    sentences += [f"It has {' and '.join(seen) or 'no image at all'}."]
     if dataset.passed_over:
-        kinds = (f"{count} {suffix}" for suffix, count in dataset.passed_over.items())
-        advice = dict.fromkeys(_ADVICE[each] for each in dataset.passed_over if each in _ADVICE)
-        text += " ".join([f"Files of other kinds were passed over: {listing(kinds)}.", *advice, ""])
-    text += "".join(f"{note} " for note in dataset.notes[:2])
-    text += (
-        'Say where they are, as in --images "{case}/ct.nii.gz" --masks "{case}/seg.nii.gz"; or put '
-        "them in images/ and masks/ under the same names; or list them in a CSV file with the "
-        "columns image and mask."
-    )
-    return "\n".join([text, *dataset.doubts])
+        others = (f"{count} {suffix}" for suffix, count in dataset.passed_over.items())
+        sentences += [f"Files of other kinds were passed over: {listing(others)}."]
+        sentences += dict.fromkeys(_ADVICE[each] for each in dataset.passed_over if each in _ADVICE)
+    return " ".join([*sentences, *dataset.notes[:2], *(dataset.doubts or [_HOW_TO_SAY])])
+
+
+def _examples(files: Sequence[Source], root: Path) -> str:
+    return listing(sorted(os.path.relpath(file.location, root) for file in files), 4)
 
 
 def _with_channels(dataset: Dataset, options: DataOptions) -> Dataset:
@@ -123,7 +130,8 @@ def _with_channels(dataset: Dataset, options: DataOptions) -> Dataset:
         for case in dataset.cases
         if case.channels and (missing := [name for name in channels if name not in case.channels])
     }
-    dataset = replace(dataset, channel_names=channels)
+    unlabelled = join_channels(dataset.unlabelled, channels, len(named))
+    dataset = replace(dataset, unlabelled=tuple(unlabelled), channel_names=channels)
     if not lacking:
         return dataset
     examples = listing(f"{case.name} ({', '.join(missing)})" for case, missing in lacking.items())
@@ -132,7 +140,7 @@ def _with_channels(dataset: Dataset, options: DataOptions) -> Dataset:
         note = f"Left out, as they lack a channel ({len(lacking)}): {examples}."
         return replace(dataset, cases=whole, notes=(*dataset.notes, note))
     error = (
-        f"{len(lacking)} case(s) lack a channel: {examples}. Leave them out with "
+        f"A channel is missing in {counted(len(lacking), 'case')}: {examples}. Leave them out with "
         "--skip-incomplete, or name only the channels that all have with --images."
     )
     return replace(dataset, errors=(*dataset.errors, error))
@@ -150,24 +158,20 @@ def _with_one_kind_of_split(dataset: Dataset, options: DataOptions) -> Dataset:
         return replace(dataset, cases=cases)
     examples = listing((case.images[0] for case in without if case.images), 2)
     error = (
-        f"{len(without)} case(s) have no split, and the others have one: {examples}. Say what "
-        "they are with --other-split train, val, test or skip."
+        f"No split is given for {counted(len(without), 'case')}, though the others have one: "
+        f"{examples}. Say what they are with --other-split train, val, test or skip."
     )
     return replace(dataset, errors=(*dataset.errors, error))
 
 
 def _with_distinct_names(cases: Sequence[Case]) -> list[Case]:
     """Splits and sites often number their cases from 1 again."""
-
-    def first_file(case: Case) -> Path:
-        return (case.images or (case.masks[0].source,))[0].location
-
     counts = Counter(folded(case.name) for case in cases)
     named: dict[str, Case] = {}
     for case in sorted(cases, key=lambda case: (case.name, not case.masks)):
         name = case.name
         if counts[folded(name)] > 1:
-            name = f"{case.split or first_file(case).absolute().parent.name}_{name}"
+            name = f"{case.split or case.first_file.location.absolute().parent.name}_{name}"
         while folded(name) in named:
             name += "_"
         named[folded(name)] = case if name == case.name else replace(case, name=name)

@@ -7,6 +7,7 @@ from functools import cache, cached_property
 
 from lapformer.data.layouts.entries import Entry, Match
 from lapformer.data.names import (
+    NUMBERED_CHANNEL,
     folded,
     identity,
     is_generic,
@@ -20,7 +21,6 @@ from lapformer.data.names import (
 from lapformer.io import drawn_on
 
 MOST_CHANNELS = 16
-NUMBERED_CHANNEL = re.compile(r"(.+)_(00\d\d)")
 
 Key = tuple[str, ...]
 
@@ -35,7 +35,7 @@ def match_by_names(
     index = _Index(images, masks)
     matches: dict[Entry, Match] = {}
     lone = list(masks)
-    for owners_of in (index.referred_to, index.same_name, index.similar_name):
+    for owners_of in (index.referred_to, index.same_name, index.similar_name, index.same_stem):
         waiting, lone = lone, []
         taken = {image for match in matches.values() for image in match.images}
         for mask in waiting:
@@ -52,16 +52,17 @@ def match_by_names(
 def own_tokens(entry: Entry, other: Entry) -> list[str]:
     """What an image's path says and its mask's does not, or the reverse: a channel or a class."""
     theirs = {folded(token) for token in tokens("/".join([*other.folders, other.stem]))}
-    ours = tokens("/".join([*entry.place.context, entry.stem]))
     same_case = {unpadded_identity(token) for token in theirs}
-    return [
-        token
-        for token in dict.fromkeys(ours)
-        if folded(token) not in theirs
-        and identity(token)
-        and not split_named(token)
-        and (token.isdigit() or unpadded_identity(token) not in same_case)
-    ]
+    # `CT.nii` is the channel CT, also in a folder `PET-CT` that it shares with its mask.
+    apart = [folder for folder in other.folders if folder not in entry.folders]
+    modalities = _modalities_in(entry.stem) - _modalities_in("/".join([*apart, other.stem]))
+
+    def is_own(token: str) -> bool:
+        is_new = folded(token) not in theirs and identity(token) and not split_named(token)
+        return bool(is_new) and (token.isdigit() or unpadded_identity(token) not in same_case)
+
+    ours = tokens(entry.stem if modalities else "/".join([*entry.place.context, entry.stem]))
+    return [token for token in dict.fromkeys(ours) if folded(token) in modalities or is_own(token)]
 
 
 class _Index:
@@ -100,6 +101,7 @@ class _Index:
     def similar_name(self, mask: Entry) -> list[Entry]:
         """`CT_mask` does not fall to `PET_image` just because its own image is missing."""
         own = _modalities(mask)
+        own = own and own & self._image_modalities  # `vertebrae_T1` is no sequence beside CT
         for images in self._similar(mask):
             fitting = [
                 image
@@ -109,6 +111,21 @@ class _Index:
             if fitting:
                 return fitting
         return []
+
+    def same_stem(self, mask: Entry) -> list[Entry]:
+        """Whatever their folders are called, if no other image or mask has that numbered name."""
+        stem = _stem_identity(mask)
+        found = self.by(_stem_identity).get(stem, [])
+        is_unique = len(found) == self._mask_stems[stem] == 1 and any(map(str.isdigit, stem))
+        return self._fitting(mask, found) if is_unique and _is_apart(found[0], mask) else []
+
+    @cached_property
+    def _mask_stems(self) -> Counter[Key]:
+        return Counter(map(_stem_identity, self.masks))
+
+    @cached_property
+    def _image_modalities(self) -> set[str]:
+        return {modality for image in self.images for modality in _modalities(image)}
 
     def _similar(self, mask: Entry) -> Iterator[list[Entry]]:
         key = self.key(mask)
@@ -238,7 +255,11 @@ def _nearest(images: list[Entry], folders: Sequence[str]) -> list[Entry]:
 
 
 def _modalities(entry: Entry) -> set[str]:
-    return {folded(token) for token in tokens(entry.name()) if is_modality(token)}
+    return _modalities_in(entry.name())
+
+
+def _modalities_in(name: str) -> set[str]:
+    return {folded(token) for token in tokens(name) if is_modality(token)}
 
 
 def _is_numbered_mask(mask: Entry) -> bool:
@@ -251,6 +272,15 @@ def _is_numbered_mask(mask: Entry) -> bool:
 def _differ_in_number(image: Entry, mask: Entry) -> bool:
     ours, theirs = (" ".join(unpadded_identity(entry.stem)) for entry in (image, mask))
     return ours != theirs and skeleton(ours) == skeleton(theirs)
+
+
+def _is_apart(image: Entry, mask: Entry) -> bool:
+    """Their folders are of different kinds, and not those of two patients, `p1` and `p2`."""
+    return list(map(skeleton, image.place.context)) != list(map(skeleton, mask.place.context))
+
+
+def _stem_identity(entry: Entry) -> Key:
+    return identity(entry.stem)
 
 
 def _full_name(entry: Entry) -> str:

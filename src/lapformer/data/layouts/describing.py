@@ -4,7 +4,16 @@ import re
 from collections.abc import Sequence
 
 from lapformer.data.layouts.entries import Entry, Match
-from lapformer.data.names import common_start, identity, is_modality, skeleton, split_named, words
+from lapformer.data.names import (
+    as_whole,
+    common_start,
+    identity,
+    is_modality,
+    occurs_in,
+    skeleton,
+    split_named,
+    words,
+)
 
 _SAMPLE = 100
 _BOUNDARY = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
@@ -73,15 +82,9 @@ def _common_part(match: Match, with_modalities: bool = False) -> str:
             says_whose = identity(span) and not (split_named(span) and span.isalpha())
             if not says_whose or span in tags or (is_modality(span) and not with_modalities):
                 continue
-            if all(span in path and _as_whole(span).search(path) for path in paths):
+            if all(occurs_in(span, path) for path in paths):
                 return span
     return ""
-
-
-def _as_whole(text: str) -> re.Pattern[str]:
-    """Finds the text, but not as a part of a longer number or word."""
-    before, after = (r"\d" if end.isdigit() else r"[^\W\d_]" for end in (text[0], text[-1]))
-    return re.compile(f"(?<!{before}){re.escape(text)}(?!{after})")
 
 
 def _template(entry: Entry, case: str, tag_field: str) -> list[str]:
@@ -93,34 +96,36 @@ def _template(entry: Entry, case: str, tag_field: str) -> list[str]:
         is_own = position == len(entry.folders) or name in entry.place.context
         if case and (position == len(entry.folders) or len(case) > 2 or name == case):
             # A short number recurs by chance, as in `1_manual1`.
-            name = _as_whole(case).sub("{case}", name, count=1)
+            name = as_whole(case).sub("{case}", name, count=1)
         if entry.tag and is_own:
             pieces = _FIELD.split(name)
-            if found := list(_as_whole(entry.tag).finditer(pieces[-1])):
+            if found := list(as_whole(entry.tag).finditer(pieces[-1])):
                 start, end = found[-1].span()
                 name = "".join([*pieces[:-1], pieces[-1][:start], tag_field, pieces[-1][end:]])
             else:
-                name = _as_whole(entry.tag).sub(tag_field, pieces[0], count=1) + "".join(pieces[1:])
+                name = as_whole(entry.tag).sub(tag_field, pieces[0], count=1) + "".join(pieces[1:])
         names[position] = name
     return [*names, entry.suffix.lower()]
 
 
 def _merged(templates: Sequence[list[str]]) -> str:
-    depths = {len(template) for template in templates}
     suffixes = {template[-1] for template in templates}
     suffix = suffixes.pop() if len(suffixes) == 1 else ".*"
-    if len(depths) == 1:
-        columns = list(zip(*templates, strict=True))[:-1]
-        return "/".join(map(_merged_name, columns)) + suffix
-    top = common_start([template[:-2] for template in templates])
-    return "/".join([*top, "**", _merged_name([template[-2] for template in templates])]) + suffix
+    paths = [template[:-1] for template in templates]
+    top: list[str] = []
+    if len(set(map(len, paths))) > 1:
+        top = common_start(path[:-1] for path in paths)
+        depth = min(map(len, paths)) - len(top)
+        top, paths = [*top, "**"], [path[-depth:] for path in paths]
+    return "/".join([*top, *map(_merged_name, zip(*paths, strict=True))]) + suffix
 
 
 def _merged_name(names: Sequence[str]) -> str:
     distinct = set(names)
     if len(distinct) == 1:
         return names[0]
-    if all(split_named(name) and not _FIELD.search(name) for name in distinct):
+    splits = {None if _FIELD.search(name) else split_named(name) for name in distinct}
+    if len(splits) > 1 and None not in splits:
         return _merged_text(distinct, "{split}")
     cut = [_FIELD.split(name) for name in distinct]
     if len({tuple(pieces[1::2]) for pieces in cut}) > 1:

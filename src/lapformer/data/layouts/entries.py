@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lapformer.data.dataset import MaskFile
-from lapformer.data.names import SplitName, split_named
+from lapformer.data.names import SplitName, occurs_in, split_named
 from lapformer.data.places import Place, places_of
 from lapformer.io import Source
 from lapformer.io.source import split_suffix
@@ -66,7 +66,7 @@ class Entry:
         return "_".join(
             part
             for position, part in enumerate(parts, 1)
-            if not any(part in later for later in parts[position:])
+            if not any(occurs_in(part, later) for later in parts[position:])
         )
 
     def as_mask(self) -> MaskFile:
@@ -80,6 +80,10 @@ class Match:
 
     images: list[Entry]
     masks: list[Entry] = field(default_factory=list)
+
+    @property
+    def first(self) -> Entry:
+        return (self.images or self.masks)[0]
 
 
 def entries_of(sources: Sequence[Source], root: Path) -> list[Entry]:

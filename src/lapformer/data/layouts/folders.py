@@ -115,7 +115,7 @@ def table_of(
     """The matches as cases. Those of `images` that are in none are unlabelled."""
     matched = {image.source for match in matches for image in match.images}
     matches = [*matches, *(Match([image]) for image in images if image.source not in matched)]
-    cases = _cases(matches)
+    cases = _with_splits_in_names(_cases(matches), remarks)
     kinds = Counter(file.suffix.lower() or "no suffix" for file in files.found.other_files)
     lone = [replace(m.source, name=m.wanted) if m.wanted else m.source for m in lone_masks]
     return Dataset(
@@ -261,18 +261,9 @@ def _reproduces(files: Listing, patterns: tuple[str, str], matches: Sequence[Mat
 
 
 def _cases(matches: Sequence[Match]) -> list[Case]:
-    firsts = [(match.images or match.masks)[0] for match in matches]
-    contexts = {first.place.context for first in firsts}
-    everywhere = set.intersection(*map(set, contexts)) if len(matches) > 1 else set()
-    sharing = Counter((first.split, first.place.context) for first in firsts)
-    fielded = Counter((first.split, _field_name(first)) for first in firsts)
     cases = []
-    for match, first in zip(matches, firsts, strict=True):
-        images = sorted(match.images, key=lambda image: image.tag)
-        context = [folder for folder in first.place.context if folder not in everywhere]
-        name = _field_name(first)
-        if not name or fielded[first.split, name] > 1:
-            name = _name(match, context, is_alone=sharing[first.split, first.place.context] == 1)
+    for match, (name, context) in zip(matches, _names(matches), strict=True):
+        first, images = match.first, sorted(match.images, key=lambda image: image.tag)
         said_by_mask = next((mask.split for mask in match.masks if mask.split), None)
         cases.append(
             Case(
@@ -284,7 +275,33 @@ def _cases(matches: Sequence[Match]) -> list[Case]:
                 tuple(image.tag for image in images if image.tag),
             )
         )
-    return _with_splits_in_names(cases)
+    return cases
+
+
+def _names(matches: Sequence[Match]) -> list[tuple[str, list[str]]]:
+    """Each case's name, and the folders that went into it: as few as tell all cases apart."""
+    firsts = [match.first for match in matches]
+    contexts = {first.place.context for first in firsts}
+    everywhere = set.intersection(*map(set, contexts)) if len(matches) > 1 else set()
+    sharing = Counter((first.split, first.place.context) for first in firsts)
+    fielded = Counter((first.split, _field_name(first)) for first in firsts)
+
+    def named(match: Match, depth: int) -> tuple[str, list[str]]:
+        first = match.first
+        folders = [f for f in first.place.context if f not in everywhere and f != first.tag]
+        context = folders[-depth:] if depth else []
+        if (name := _field_name(first)) and fielded[first.split, name] == 1:
+            return name, folders
+        if folders and not context and is_generic(first.stem):
+            context = folders[-1:]
+        return _name(match, context, sharing[first.split, first.place.context] == 1), context
+
+    for depth in range(max(map(len, contexts), default=0) + 1):
+        names = [named(match, depth) for match in matches]
+        distinct = {(first.split, name) for first, (name, _) in zip(firsts, names, strict=True)}
+        if len(distinct) == len(names):
+            break
+    return names
 
 
 def _field_name(entry: Entry) -> str:
@@ -294,8 +311,7 @@ def _field_name(entry: Entry) -> str:
 
 def _name(match: Match, context: Sequence[str], is_alone: bool) -> str:
     """`s0001/ct.nii.gz` is case `s0001`, and `a_t1` with `a_t2` is case `a`."""
-    first = (match.images or match.masks)[0]
-    context = [folder for folder in context if folder != first.tag]
+    first = match.first
     name = first.name(context)
     if is_alone and (is_generic(first.stem) or first.stem == first.tag):
         if context:
@@ -313,9 +329,18 @@ def _name(match: Match, context: Sequence[str], is_alone: bool) -> str:
     return name
 
 
-def _with_splits_in_names(cases: list[Case]) -> list[Case]:
+def _with_splits_in_names(cases: list[Case], remarks: Remarks) -> list[Case]:
     """`train_1.bmp` beside `testA_1.bmp`, in one folder."""
-    if any(case.split for case in cases) or not all(split_named(case.name) for case in cases):
+    if any(case.split for case in cases):
         return cases
-    named = [replace(case, split=split_named(case.name)) for case in cases]
-    return named if len({case.split for case in named}) > 1 else cases
+    splits = {case.name: split_named(case.name) for case in cases}
+    of_labelled = {splits[case.name] for case in cases if case.masks}
+    if len(set(splits.values()) - {None}) > 1 and None not in of_labelled:
+        return [replace(case, split=splits[case.name]) for case in cases]
+    if {None, "test"} <= of_labelled:
+        tests = listing(case.name for case in cases if splits[case.name] == "test")
+        remarks.doubts.append(
+            f"Some cases are called like test cases, and have no split: {tests}. To keep them out "
+            "of training, move them into a folder test, or list the split in a manifest."
+        )
+    return cases

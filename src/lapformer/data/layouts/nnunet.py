@@ -7,12 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lapformer.data.dataset import Case, Dataset, Fold, Legend
+from lapformer.data.dataset import Case, Dataset, Fold, Legend, MaskFile
 from lapformer.data.layouts.folders import Exclude, Listing, list_files, listing_of, read_folders
 from lapformer.data.layouts.listed import Row, listed_path, read_listed
-from lapformer.data.names import SplitName
+from lapformer.data.layouts.readings import corrections_note
+from lapformer.data.names import SplitName, says_mask, split_named
 from lapformer.data.options import DataOptions
-from lapformer.errors import LapformerError
+from lapformer.data.pairing import pair
+from lapformer.errors import LapformerError, listing
+from lapformer.io import find_sources
 from lapformer.labels import Labels, is_background
 
 DESCRIPTION = "dataset.json"
@@ -33,12 +36,13 @@ def read_described(file: Path, options: DataOptions, exclude: Exclude = None) ->
 
     if options.images or options.masks:
         dataset = read_folders(list_files(root, options, exclude), options)
+    elif "dataset" in description:
+        dataset = read_listed(file, "nnU-Net", rows, options.reading)
     # nnU-Net v1 lists its files without their channel numbers.
-    elif "dataset" not in description and any((root / "imagesTr").glob("*_0000.*")):
+    elif any((root / "imagesTr").glob("*_0000.*")):
         dataset = _read_nnunet_folders(root, ending, options, exclude)
     elif rows:
-        layout = "nnU-Net" if "dataset" in description else "Decathlon"
-        dataset = read_listed(file, layout, rows, options.reading)
+        dataset = _with_new_masks(read_listed(file, "Decathlon", rows, options.reading), options)
     else:
         dataset = read_folders(list_files(root, options, exclude), options)
     if len(set(channels)) < len(channels):  # such as "zscore" for each
@@ -106,6 +110,31 @@ def _listed_rows(description: dict[str, Any], file: Path) -> Iterator[Row]:
             # The unlabelled test images are often not downloaded.
             if masks or listed_path(file, images[0]).exists():
                 yield Row(f"'{key}'", images, masks, split)
+
+
+def _with_new_masks(dataset: Dataset, options: DataOptions) -> Dataset:
+    """A mask that was saved among the listed ones, under a listed image's name, is a correction."""
+    listed = {mask.source.location for case in dataset.cases for mask in case.masks}
+    folders = sorted(
+        folder for folder in {path.parent for path in listed} if says_mask(folder.name)
+    )
+    found = find_sources(folders, options.reading, exclude=listed.__contains__)
+    cases = {case.images[0]: case for case in (*dataset.cases, *dataset.unlabelled)}
+    pairs, others, _ = pair(found.sources, list(cases))
+    for mask, image in pairs:
+        case = cases[image]
+        split = case.split if case.masks else split_named(mask.location.parent.name) or case.split
+        cases[image] = replace(case, masks=(MaskFile(mask),), split=split)
+    notes = [corrections_note([mask.location.name for mask, _ in pairs])] if pairs else []
+    if others:
+        names = listing((mask.location.name for mask in others), 3)
+        notes.append(f"Left out, as {DESCRIPTION} does not list them ({len(others)}): {names}.")
+    return replace(
+        dataset,
+        cases=tuple(case for case in cases.values() if case.masks),
+        unlabelled=tuple(case for case in cases.values() if not case.masks),
+        notes=tuple(notes),
+    )
 
 
 def _read_nnunet_folders(

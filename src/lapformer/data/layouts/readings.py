@@ -4,12 +4,23 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from lapformer.data.layouts.by_names import NUMBERED_CHANNEL, match_by_names, own_tokens
+from lapformer.data.layouts.by_names import match_by_names, own_tokens
 from lapformer.data.layouts.describing import kind_of, options_text, patterns_of
 from lapformer.data.layouts.entries import Entry, Match
-from lapformer.data.names import identity, is_modality, says_image, skeleton, words
-from lapformer.errors import listing
+from lapformer.data.layouts.patterns import Pattern
+from lapformer.data.names import (
+    NUMBERED_CHANNEL,
+    identity,
+    is_generic,
+    is_modality,
+    occurs_in,
+    says_image,
+    skeleton,
+    words,
+)
+from lapformer.errors import counted, listing
 
 _PICTURES_OF_RESULTS = {"viz", "visualization", "overlay", "overlays", "superpixels", "preview"}
 _PICTURES_OF_RESULTS |= {"thumbnail", "thumbnails", "screenshot", "screenshots"}
@@ -96,8 +107,10 @@ def masks_in_disguise(images: Sequence[Entry], remarks: Remarks) -> None:
     def follows_another(entry: Entry) -> bool:
         heads = (entry.stem[: cut.start()] for cut in re.finditer(r"[-_ .]", entry.stem))
         first = min(by_stem[entry.stem], key=lambda each: each.place.holds_masks is not False)
-        is_namesake = first is not entry and first.place.holds_masks is False
-        return is_namesake or any(head in by_stem for head in heads)
+        is_namesake = first is not entry and len(by_stem[entry.stem]) <= _MOST_READINGS
+        return (is_namesake and not is_generic(entry.stem)) or any(
+            head in by_stem for head in heads
+        )
 
     followers = {entry for entry in images if follows_another(entry)}
     matches = match_by_names(
@@ -111,24 +124,42 @@ def masks_in_disguise(images: Sequence[Entry], remarks: Remarks) -> None:
 
 def _take_corrections(matches: Sequence[Match], remarks: Remarks) -> None:
     """A mask that a viewer saved again in its own format takes the place of the first."""
+    is_mixed = [len({mask.is_drawn for mask in match.masks}) == 2 for match in matches]
+    has_two_sets = sum(is_mixed) == sum(bool(match.masks) for match in matches)
     replaced = []
     for match in matches:
         if len(match.masks) < 2:
             continue
         edited = [mask for mask in match.masks if mask.is_edited and not mask.tag]
-        versions = defaultdict(list)
-        for mask in edited or match.masks:
-            versions[mask.folders, mask.tag, identity(mask.stem)].append(mask)
-        kept = []
-        for group in versions.values():
-            is_resaved = len({mask.suffix.lower() for mask in group}) == len(group)
-            if is_resaved and not any(mask.draw or mask.source.is_segmentation for mask in group):
-                group = [max(group, key=lambda mask: mask.source.paths[0].stat().st_mtime_ns)]
-            kept += group
+        if not edited and not has_two_sets and max(match.masks, key=_saved_at).is_drawn:
+            edited = [mask for mask in match.masks if mask.is_drawn]
+        kept = _newest_versions(edited or match.masks)
         replaced += [f"{kept[0].path} for {old.path}" for old in match.masks if old not in kept]
         match.masks = kept
     if replaced:
-        remarks.notes.append(f"Taken as corrections ({len(replaced)}): {listing(replaced, 3)}.")
+        remarks.notes.append(corrections_note(replaced))
+
+
+def corrections_note(replaced: Sequence[str]) -> str:
+    return f"Taken as corrections ({len(replaced)}): {listing(replaced, 3)}."
+
+
+def _newest_versions(masks: Sequence[Entry]) -> list[Entry]:
+    """Of one mask in several formats, or saved by Slicer in several places, the last."""
+    versions = defaultdict(list)
+    for mask in masks:
+        versions[() if mask.is_edited else mask.folders, mask.tag, identity(mask.stem)].append(mask)
+    kept = []
+    for group in versions.values():
+        is_resaved = len({mask.suffix.lower() for mask in group}) == len(group)
+        if group[0].is_edited or (is_resaved and not any(mask.is_drawn for mask in group)):
+            group = [max(group, key=_saved_at)]
+        kept += group
+    return kept
+
+
+def _saved_at(mask: Entry) -> int:
+    return mask.source.paths[0].stat().st_mtime_ns
 
 
 def _note_unions(matches: Sequence[Match], remarks: Remarks) -> None:
@@ -136,7 +167,7 @@ def _note_unions(matches: Sequence[Match], remarks: Remarks) -> None:
     if several and not remarks.ambiguities:
         example = " + ".join(mask.path for mask in several[0].masks[:2])
         remarks.notes.append(
-            f"{len(several)} case(s) have several masks, which are united: {example}."
+            f"Several masks are united in {counted(len(several), 'case')}, such as {example}."
         )
 
 
@@ -184,7 +215,9 @@ def _name_classes(matches: Sequence[Match]) -> bool:
         is_inside = mask.place.context == image.place.context[: len(mask.place.context)]
         terms = identity(mask.stem)
         is_named = terms and not terms[0].isdigit() and _RATER_WORDS.isdisjoint(terms)
-        is_own_name = set(terms) - set(identity(image.stem)) and image.stem not in mask.stem
+        is_own_name = set(terms) - set(identity(image.stem)) and not occurs_in(
+            image.stem, mask.stem
+        )
         return bool(in_own_folder and is_inside and is_named and is_own_name and not mask.is_drawn)
 
     plain = [(mask, image) for mask, image in masks if not mask.is_edited]
@@ -206,7 +239,7 @@ def _rival_masks(matches: Sequence[Match]) -> str:
     stems = Counter(mask.stem for match in several for mask in match.masks)
 
     def is_union(match: Match) -> bool:
-        if all(mask.source.is_segmentation or mask.is_edited for mask in match.masks):
+        if all(mask.source.is_segmentation for mask in match.masks):
             return True
         if len({(mask.folders, mask.suffix) for mask in match.masks}) > 1:
             return False
@@ -225,19 +258,33 @@ def _rival_masks(matches: Sequence[Match]) -> str:
     if example is None:
         return ""
     readings = _families(matches, of_images=False)
-    as_classes = [
-        Match(m.images, [replace(e, tag="_".join(own_tokens(e, m.images[0]))) for e in m.masks])
-        for m in several
-    ]
     together = []
-    if all(mask.tag and not mask.draw for match in as_classes for mask in match.masks):
-        together.append(f"{_lines([as_classes])}   (a class for each file)")
+    if as_classes := _class_patterns(matches, example):
+        together.append(f"  {options_text(as_classes)}   (a class for each file)")
     if len({mask.folders for mask in example.masks}) == 1:
         together.append(f"{_lines([several])}   (all united)")
     return (
         f"{example.images[0].path} has several masks: {listing(e.path for e in example.masks)}. "
         "Say which are the labels:\n" + "\n".join([_lines(readings), *together])
     )
+
+
+def _class_patterns(matches: Sequence[Match], example: Match) -> tuple[str, str] | None:
+    """With {class} for the `*` that tells apart those of a case's masks that lie equally deep."""
+    depth, count = Counter(len(mask.folders) for mask in example.masks).most_common(1)[0]
+
+    def alike(match: Match) -> list[Entry]:
+        return [mask for mask in match.masks if len(mask.folders) == depth and not mask.draw]
+
+    if count < 2 or len(alike(example)) < count:
+        return None
+    images, masks = patterns_of([Match(m.images, alike(m)) for m in matches if alike(m)])
+    for star in re.finditer(r"(?<!\.)\*", masks):
+        text = f"{masks[: star.start()]}{{class}}{masks[star.end() :]}"
+        readings = map(Pattern(text, "masks", Path()).readings, alike(example))
+        if len({fields[0]["class"] for fields in readings if fields}) == count:
+            return images, text
+    return None
 
 
 def _families(matches: Sequence[Match], of_images: bool) -> list[list[Match]]:
