@@ -29,7 +29,7 @@ CONCEPTS = (
     Concept("10200004", "Liver", (221, 130, 101)),
     Concept("78961009", "Spleen", (157, 108, 162)),
     Concept("64033007", "Kidney", (185, 102, 83)),
-    Concept("15825003", "Aorta", (224, 97, 76)),
+    Concept("15825003", "Aorta", (235, 30, 45)),  # Slicer's is too like the liver's
     Concept("64131007", "Inferior vena cava", (0, 151, 206), ("ivc", "postcava")),
     Concept("28231008", "Gallbladder", (139, 150, 98)),
     Concept("15776009", "Pancreas", (249, 180, 111)),
