@@ -1,3 +1,5 @@
+import sys
+
 from lapformer.model.store import open_model
 from lapformer.report.model_card import methods_paragraph, write_model_card
 from lapformer.scoring.results import Results
@@ -47,3 +49,33 @@ def test_what_was_not_recorded_is_not_claimed():
     paragraph = methods_paragraph(spec_with({}), None)
     assert "no validation score" in paragraph
     assert not any(word in paragraph for word in ("None", "{", "random", "steps", "  ", " ."))
+
+
+def test_augmentation_and_the_network_are_told_as_they_were():
+    facts = FACTS | {"recipe": "fast", "augmentation": "noise", "symmetry": "left-right"}
+    spec = spec_with(facts)
+    assert "Augmentation was noise, with left-right flips." in methods_paragraph(spec, None)
+    plain = methods_paragraph(spec_with(facts | {"augmentation_strength": 0}), None)
+    assert "no augmentation" in plain and "noise" not in plain
+    design = spec.architecture.but(variant="no-bridge", backbone="convnext-atto")
+    paragraph = methods_paragraph(spec.but(architecture=design), None)
+    assert "ConvNeXt-atto" in paragraph and "no bridge" in paragraph
+
+
+def test_a_run_tells_what_happened_and_its_model_names_no_case_and_no_path(run, phantoms):
+    methods = (run.folder / "methods.md").read_text()
+    sides = [use.partition(":")[0] for use in run.plan.cases.values()]
+    stated = (
+        f"on {sides.count('train')} cases, and validated it on {sides.count('val')} case",
+        "taken to be of a different patient",
+        "from random weights",
+        "for 250 steps of 8 crops",
+        "peak learning rate 0.015",
+        "flips and free rotation",
+        f"Dice was {run.result['validation']['mean']['dice']:.3f}",
+    )
+    assert [fact for fact in stated if fact not in methods] == []
+    files = list(run.model.iterdir())
+    assert methods.strip() in (run.model / "README.md").read_text()
+    for private in (*run.plan.cases, phantoms.name, str(run.folder.parent), sys.prefix):
+        assert not [file.name for file in files if private.encode() in file.read_bytes()], private

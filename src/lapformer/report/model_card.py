@@ -12,12 +12,19 @@ from lapformer.errors import counted
 from lapformer.files import write_text
 from lapformer.io.orientation import plane_of
 from lapformer.model.spec import ModelSpec
+from lapformer.nn.architecture import SIZES
 from lapformer.report.score_tables import column_table
 from lapformer.report.tables import Table, format_spread, markdown_text
 from lapformer.scoring.results import Results
 
 CARD_NAME = "README.md"
 _PAPER = "Laplacian-Former (Azad et al., MICCAI 2023, arXiv:2309.00108)"
+_VARIANTS = {
+    "no-bridge": "It had no bridge.",
+    "effformer": "It had neither the frequency attention nor the bridge.",
+    "standard": "Softmax attention took the place of the paper's.",
+}
+_SYMMETRIES = {"left-right": "left-right flips", "any": "flips and free rotation"}
 _NO_VALIDATION = "No case was held back, so the model has no validation score."
 
 
@@ -52,15 +59,21 @@ def write_model_card(
 def methods_paragraph(spec: ModelSpec, results: Results | None) -> str:
     """Plain text, in the past tense."""
     facts = spec.provenance
-    parts = (_data(spec), _inputs(spec), _network(facts), _training(facts), _scores(spec, results))
+    parts = (_data(spec), _inputs(spec), _network(spec), _training(facts), _scores(spec, results))
     return " ".join(sentence for part in parts for sentence in part if sentence)
 
 
 def _data(spec: ModelSpec) -> list[str]:
     facts = spec.provenance
 
+    # File names that join no two cases do not show that these are of different patients.
+    is_assumed = facts.get("patients_from") == "the file names" and all(
+        facts.get(f"{part}_patients") == facts.get(f"{part}_cases")
+        for part in ("training", "validation")
+    )
+
     def cases(part: str) -> str:
-        patients = facts.get(f"{part}_patients")
+        patients = None if is_assumed else facts.get(f"{part}_patients")
         whose = f" from {counted(patients, 'patient')}" if patients else ""
         return counted(facts[f"{part}_cases"], "case") + whose
 
@@ -69,11 +82,15 @@ def _data(spec: ModelSpec) -> list[str]:
         task += f", on {cases('training')}"
     if facts.get("validation_cases"):
         task += f", and validated it on {cases('validation')}"
+        task += _filled(" (split: {split})", facts)
     return [
         f"{task}.",
-        _filled("Split: {split}.", facts),
-        _filled("Patients were told apart by {patients_from}.", facts),
-        _filled("The test split ({test_cases:,}) was neither trained nor scored on.", facts),
+        "Each case was taken to be of a different patient."
+        if is_assumed
+        else _filled("Patients were told apart by {patients_from}.", facts),
+        f"A test split of {counted(held_out, 'case')} was neither trained nor scored on."
+        if (held_out := facts.get("test_cases"))
+        else "",
     ]
 
 
@@ -107,8 +124,12 @@ def _inputs(spec: ModelSpec) -> list[str]:
     ]
 
 
-def _network(facts: Mapping[str, Any]) -> list[str]:
-    details = _present(facts, "size {size}", "{parameters:,} parameters")
+def _network(spec: ModelSpec) -> list[str]:
+    facts, design = spec.provenance, spec.architecture
+    named = SIZES.get(facts.get("size", ""))
+    has_named_size = named and design.model_dump(include=set(named)) == named
+    details = _present(facts, "size {size}") if has_named_size else []
+    details += _present(facts, "{parameters:,} parameters")
     software = _present(facts, "lapformer {lapformer}", "PyTorch {torch}")
     sentence = f"The network was a {_PAPER}"
     sentence += f" of {' with '.join(details)}" if details else ""
@@ -117,7 +138,13 @@ def _network(facts: Mapping[str, Any]) -> list[str]:
     if parent := facts.get("parent"):
         start = f"It started from the weights of {_cited(parent)}."
     teacher = facts.get("teacher")
-    return [f"{sentence}.", start, f"It was also taught by {_cited(teacher)}." if teacher else ""]
+    return [
+        f"{sentence}.",
+        "Its transformer blocks lay on a ConvNeXt-atto encoder." if design.backbone else "",
+        _VARIANTS.get(design.variant, ""),
+        start,
+        f"It was also taught by {_cited(teacher)}." if teacher else "",
+    ]
 
 
 def _training(facts: Mapping[str, Any]) -> list[str]:
@@ -132,9 +159,22 @@ def _training(facts: Mapping[str, Any]) -> list[str]:
     details = f" ({'; '.join(recipe)})" if recipe else ""
     return [
         f"It was trained {' '.join(course)}{details}." if facts.get("steps") else "",
-        _filled("Augmentation: {augmentation}.", facts),
+        _augmentation(facts),
         f"This {' '.join(circumstances)}." if facts.get("seconds") else "",
     ]
+
+
+def _augmentation(facts: Mapping[str, Any]) -> str:
+    strength = facts.get("augmentation_strength", 1)
+    if not strength or "augmentation" not in facts:
+        return "" if strength else "There was no augmentation."
+    share = f", at {strength:.2g} times its usual strength," if strength != 1 else ""
+    sentence = f"Augmentation{share} was {facts['augmentation']}."
+    if facts.get("symmetry") == "none":
+        return f"{sentence} No image was mirrored."
+    if facts.get("recipe") == "fast" and (flips := _SYMMETRIES.get(facts.get("symmetry", ""))):
+        return f"{sentence[:-1]}, with {flips}."
+    return sentence
 
 
 def _scores(spec: ModelSpec, results: Results | None) -> list[str]:
@@ -149,13 +189,12 @@ def _scores(spec: ModelSpec, results: Results | None) -> list[str]:
     outcomes = results.outcomes.values()
     any_lost = any(counts["missed"] or counts["invented"] for counts in outcomes)
     return [
-        f"On {counted(len(results.cases), 'validation case')}, at their own resolution, Dice was "
+        f"On {counted(len(results.cases), 'validation case')}, at full resolution, Dice was "
         f"{dice} and HD95 {hd95} {results.distance_unit}{details}.",
         "A missed or invented class counted as Dice 0, with the image's diagonal as its distance."
         if any_lost
         else "",
-        "These cases also decided which cleaning of the masks was kept." if spec.cleaning else "",
-        _filled("Note: {validation_use}.", spec.provenance),
+        "Validation also decided which cleaning of the masks was kept." if spec.cleaning else "",
     ]
 
 

@@ -41,6 +41,7 @@ def planned(data: LabelledData, settings: Settings) -> dict[str, Any]:
         **settings.method.description,
         "learning_rate": settings.learning_rate,
         "preset": settings.preset,
+        "class_choices": list(settings.classes or ()),
         "seed": settings.seed,
         "training_cases": len(split.train),
         "validation_cases": len(split.val),
@@ -64,6 +65,8 @@ def finished(plan: Plan, device: torch.device, steps: int, seconds: float) -> di
         "precision": "bf16" if plan.bf16 else "float32",
         "batch_size": plan.batch_size,
         "patch": list(plan.patch),
+        "augmentation_strength": plan.augmentation,
+        "symmetry": plan.symmetry,
         "steps": steps,
         "seconds": round(seconds, 1),
     }

@@ -64,7 +64,9 @@ class Validation:
         for case in data.split.val:
             if revised := calibration.revised(case.name):  # a cleaning rule was dropped
                 image, truth = data.load(case)
-                cases[case.name] = score(case.name, image, revised, truth)[0]
+                scored = score(case.name, image, revised, truth)
+                cases[case.name] = scored[0]
+                examples.offer(*scored)
         evaluation = Evaluation(list(cases.values()), classes) if cases else None
         return cls(calibration.spec(), evaluation, examples)
 
