@@ -41,6 +41,12 @@ def test_a_class_for_which_no_segment_was_drawn_is_a_miss(truth, tmp_path):
     assert evaluation.mean["dice"] == 0.5 and evaluation.outcomes["tumour"]["missed"] == 2
 
 
+def test_a_class_that_no_true_mask_holds_counts_and_is_pointed_out(tmp_path):
+    predicted = save(tmp_path / "predicted.nii", stripes([1, 2]), NAMES)
+    evaluation = evaluate(predicted, save(tmp_path / "truth.nii", stripes([1])))
+    assert evaluation.mean["dice"] == 0.5 and "No true mask holds tumour" in evaluation.table()
+
+
 def test_every_output_says_what_was_not_scored(truth, tmp_path):
     predicted, out = save(tmp_path / "one/a.nii.gz", stripes([1]), {1: "liver"}), tmp_path / "out"
     evaluation = evaluate(predicted.parent, truth, out=out)
@@ -97,14 +103,18 @@ def test_what_predict_recorded_reaches_the_scores_and_the_page(run, phantoms, tm
     assert cases[broken].dice == 0 < cases[seen].dice
     assert broken not in evaluation.without_prediction
     assert cases[odd].warnings[-1] in (out / "report.html").read_text()
+    assert cases[odd].warnings[-1] in next(r for r in rows_of(out) if r["case"] == odd)["warnings"]
+    assert odd in evaluation.table().partition("predict warned of")[2]
     for name in TEXT_OUTPUTS:
         text = (out / name).read_text()
+        assert "predict warned of" in text
         assert "1 case had no prediction as predict failed" in text and "trained on 1 case" in text
     assert evaluate(masks / f"{seen}.nii.gz", phantoms).trained_on == [seen]
 
     for name in (seen, odd):
-        (masks / f"{name}.nii.gz").unlink()
-    assert evaluate(masks, phantoms).mean["dice"] == 0
+        (scans / f"{name}.nii.gz").unlink()
+    assert lapformer.predict(scans, run, tmp_path / "none").errors
+    assert evaluate(tmp_path / "none", phantoms).mean["dice"] == 0
 
 
 def test_a_class_of_the_model_that_has_no_file_is_a_miss(run, scan, phantoms, tmp_path):

@@ -33,23 +33,24 @@ class Evaluation(Results):
         Files of those names are replaced only if they are unchanged from an earlier call.
         """
         json_file, csv_file, markdown_file, latex_file = (Path(folder, f) for f in SCORE_FILES)
-        results = self.to_json()
         rows = [
             {
-                "case": case["name"],
+                "case": case.name,
                 "class": name,
-                **scores,
+                **case.record_of(name),
                 "distance_unit": self.distance_unit,
-                "failed": case["failure"] is not None,
-                "trained_on": case["trained_on"],
+                "failed": case.failure is not None,
+                "trained_on": case.trained_on,
+                "confidence": case.confidence,
+                "warnings": " | ".join(case.warnings),
                 "cases_without_prediction": len(self.without_prediction),
                 "unpredictable_classes": "; ".join(self.unpredictable_classes),
             }
-            for case in results["cases"]
-            for name, scores in case["classes"].items()
+            for case in self.cases
+            for name in case.classes
         ]
         with replacing(Path(folder), SCORE_FILES, overwrite):
-            write_text(json_file, json.dumps(results, indent=1, allow_nan=False) + "\n")
+            write_text(json_file, json.dumps(self.to_json(), indent=1, allow_nan=False) + "\n")
             write_csv(csv_file, list(rows[0]), (list(row.values()) for row in rows))
             write_text(markdown_file, "\n".join(table.markdown() for table in score_tables(self)))
             write_text(latex_file, column_table(self).latex())

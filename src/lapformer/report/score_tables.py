@@ -86,6 +86,8 @@ def caveats(results: Results, names_cases: bool = True) -> list[str]:
         others = [c.dice for c in results.cases if not c.trained_on and c.dice is not None]
         if others:
             notes[-1] += f" Mean Dice of the other {len(others)}: {fmean(others):.4f}."
+    if names := results.warned:
+        notes.append(f"predict warned of {counted(len(names), 'case')}{which(names)}")
     return notes
 
 
@@ -166,6 +168,14 @@ def _notes(results: Results, names_cases: bool = True) -> list[str]:
     for outcome, title in titles.items():
         if found := [f"{name} in {n[outcome]}" for name, n in outcomes.items() if n[outcome]]:
             notes.append(f"{title}: {listing(found)}.")
+    never_true = [
+        name for name, n in outcomes.items() if n["invented"] and not n["found"] + n["missed"]
+    ]
+    if never_true and names_cases:
+        notes.append(
+            f"No true mask holds {listing(never_true, 12)}. What was never labelled can be left "
+            "out with --classes."
+        )
     if caution := _CAUTIONS.get(results.protocol):
         notes.append(caution)
     return notes

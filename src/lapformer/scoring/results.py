@@ -57,11 +57,13 @@ class CaseScores:
         counts = self.counts[class_name]
         return _OUTCOMES[counts.predicted > 0, counts.truth > 0]
 
+    def record_of(self, class_name: str) -> dict[str, Any]:
+        """A class's scores, outcome and voxel counts, as they are saved."""
+        counts = self.counts[class_name]._asdict()
+        return {**self.classes[class_name], "outcome": self.outcome(class_name), **counts}
+
     def to_json(self) -> dict[str, Any]:
-        classes = {
-            name: {**scores, "outcome": self.outcome(name), **self.counts[name]._asdict()}
-            for name, scores in self.classes.items()
-        }
+        classes = {name: self.record_of(name) for name in self.classes}
         history = {key: getattr(self, key) for key in _HISTORY} | {"warnings": list(self.warnings)}
         return {"name": self.name, **self.mean, **history, "classes": classes}
 
@@ -120,6 +122,11 @@ class Results:
         """The cases that the model is known to have been trained on."""
         return [case.name for case in self.cases if case.trained_on]
 
+    @property
+    def warned(self) -> list[str]:
+        """The cases that `predict` warned of."""
+        return [case.name for case in self.cases if case.warnings]
+
     def values(self, score: str) -> np.ndarray:
         """One score as (cases, classes), with NaN where it is left out."""
         names = self.class_names.values()
@@ -176,7 +183,8 @@ class Results:
 
     def caveats(self) -> dict[str, list[str]]:
         """The cases and classes that make the means say less than they seem to, by cause."""
-        return {key: list(getattr(self, key)) for key in (*_LEFT_OUT, "failed", "trained_on")}
+        causes = (*_LEFT_OUT, "failed", "trained_on", "warned")
+        return {key: list(getattr(self, key)) for key in causes}
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -201,9 +209,6 @@ class Results:
         class_names = {i: name for name, i in saved["class_ids"].items()}
         left_out = {key: tuple(saved.get(key, ())) for key in _LEFT_OUT}
         return cls(cases, class_names, saved["protocol"], **left_out)
-
-
-Evaluation = Results
 
 
 def _mean_over_classes(classes: Iterable[Scores]) -> Scores:
