@@ -94,6 +94,7 @@ def histories_at(path: Path) -> dict[str, History]:
     return {
         record.case: History(
             record.labels,
+            record.class_choices,
             record.error,
             record.trained_on,
             record.confidence,

@@ -1,5 +1,6 @@
 """One set of ids for all the masks of a data set, however each file numbers or colours its own."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -194,6 +195,18 @@ def _colour_name(colour: Colour) -> str:
     return _COLOUR_NAMES.get(colour) or "#{:02x}{:02x}{:02x}".format(*colour)
 
 
+def colour_legend(labels: Labels) -> Legend | None:
+    """The legend of classes that are named after their colours; None for other classes."""
+    known = {name: colour for colour, name in _COLOUR_NAMES.items()}
+    colours: dict[Colour, int] = {}
+    for class_id, name in labels.names.items():
+        if name not in known and not re.fullmatch("#[0-9a-f]{6}", name):
+            return None
+        red, green, blue = known.get(name) or bytes.fromhex(name[1:])
+        colours[red, green, blue] = class_id
+    return Legend(labels, colours) if colours else None
+
+
 def _join_whites(
     files: list[_File], declared: Labels, ignore: int | None, background: int
 ) -> int | None:
@@ -242,7 +255,9 @@ def _join_names(
         if not members_of.keys().isdisjoint(own_ids.values()):
             return declared, id_of | own_ids
 
-    id_of |= _ids_among_bare(new, bare - set(members_of), set(members_of), spelling)
+    # An id that a file leaves unnamed beside its names is none of those.
+    settled = {*members_of, *(i for file in files if file.names for i in file.ids.values())}
+    id_of |= _ids_among_bare(new, bare - settled, settled, spelling)
     taken = {0, background, *bare, *members_of, *id_of.values()}
     for members in sorted(values_of, key=lambda m: (len(m), sorted(m) if m in colours else [])):
         if members not in id_of:

@@ -48,6 +48,7 @@ class Prediction(Mask):
         image: What was segmented.
         confidence: The mean Dice that the network expects of this mask, 0..1.
         trained_on: Whether the model learned from this image. None if the model does not say.
+        class_choices: The `--classes` that the model was trained with.
         changes: What cleaning removed and filled.
         cut_ids: The classes that reach the edge of the image.
         features: The network's pooled features, to tell which cases are alike. Empty for format 1.
@@ -59,6 +60,7 @@ class Prediction(Mask):
     confidence: float = 0.0
     warnings: tuple[str, ...] = ()
     trained_on: bool | None = None
+    class_choices: tuple[str, ...] = ()
     changes: tuple[Change, ...] = ()
     cut_ids: tuple[int, ...] = ()
     features: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))

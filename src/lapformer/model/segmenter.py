@@ -116,6 +116,7 @@ class Segmenter:
             prediction,
             warnings=tuple(self._warnings(segmentation, prediction)),
             trained_on=was_trained_on(image_digest(image), provenances),
+            class_choices=tuple(self.spec.provenance.get("class_choices", ())),
         )
 
     def segment(

@@ -33,6 +33,7 @@ class CaseRecord(BaseModel, frozen=True):
     Attributes:
         input: The absolute path of its (first) image.
         model: A hash of the model, and of the options that change its masks.
+        class_choices: The `--classes` that the model was trained with.
         input_hash: Of the bytes of its files.
         mask: Its name in the folder; "" if the case failed.
         maps: Which of "probabilities" and "uncertainty" were written.
@@ -45,6 +46,7 @@ class CaseRecord(BaseModel, frozen=True):
     input: str
     model: str
     labels: Labels
+    class_choices: tuple[str, ...] = ()
     input_hash: str = ""
     error: str | None = None
     mask: str = ""

@@ -107,6 +107,7 @@ class CaseWriter:
                 "maps": tuple(case.maps),
                 "files": kept | hashes,
                 "trained_on": any(frame.trained_on for frame in frames) or frames[0].trained_on,
+                "class_choices": frames[0].class_choices,
                 "features": pack(np.mean([frame.features for frame in frames], axis=0)),
                 "frames": tuple(
                     self._frame_record(name, frame)

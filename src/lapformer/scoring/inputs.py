@@ -25,12 +25,14 @@ class History:
 
     Attributes:
         labels: All that the model can predict.
+        class_choices: The `--classes` that the model was trained with.
         failure: Why there is no mask.
         cut: The classes that the edge of the image cuts.
         image: What was segmented, or its file.
     """
 
     labels: Labels | None = None
+    class_choices: tuple[str, ...] = ()
     failure: str | None = None
     trained_on: bool | None = None
     confidence: float | None = None
@@ -163,10 +165,13 @@ def _in_memory(given: object, role: str) -> Side:
 
 
 def _history(prediction: Prediction) -> History:
+    labels = Labels(prediction.names, prediction.structures)
     return History(
-        Labels(prediction.names, prediction.structures),
+        labels,
+        prediction.class_choices,
         trained_on=prediction.trained_on,
         confidence=prediction.confidence,
         warnings=prediction.warnings,
+        cut=tuple(labels.only(prediction.cut_ids).regions),
         image=prediction.image,
     )

@@ -45,6 +45,7 @@ def match_classes(
     knows_model: bool,
     protocol: str = "standard",
     wanted: Sequence[Choice] = (),
+    learned: Sequence[Choice] = (),
     trust_ids: bool = False,
 ) -> Matching:
     """Match by name where both sides have names, and by id elsewhere.
@@ -52,12 +53,17 @@ def match_classes(
     Args:
         overlap: Reads masks, so it is only called where ids are in doubt.
         knows_model: `predicted` lists all that the model can predict, not just what it did.
+        wanted, learned: The `--classes` of this call, and of the model's training.
         trust_ids: Match by id, whatever speaks against it.
     """
     if protocol == "synapse" and not trust_ids:
         predicted, truth = _name_synapse_organs(predicted, truth, overlap)
     by_name = predicted.is_named and truth.is_named and not trust_ids
     matches = _by_name(predicted, truth) if by_name else _by_id(predicted, truth, wanted)
+    asked_for = {name_key(choice.which) for choice in wanted}
+    for choice in () if trust_ids else learned:
+        if not wanted or name_key(choice.name) in asked_for:
+            matches = _as_learned(matches, choice, predicted, truth)
     if knows_model:
         matches = [
             m if predicted.names.keys() & m.predicted else m._replace(predicted=()) for m in matches
@@ -133,11 +139,31 @@ def _by_id(predicted: Labels, truth: Labels, wanted: Sequence[Choice]) -> list[M
         name = real.get(min(predicted.names, default=0)) or next(iter(real.values()), "foreground")
         return [Match(name, tuple(predicted.names or ids), tuple(truth.names or ids))]
     # An id that was asked for may be absent from all these cases.
-    ids |= {truth.stored_id(choice.class_id) for choice in wanted if choice.class_id} - {0}
+    terms = [Choice(term.strip()) for choice in wanted for term in choice.which.split("+")]
+    ids |= {truth.stored_id(term.class_id) for term in terms if term.class_id} - {0}
     structures = predicted.structures or truth.structures
     ids -= {i for members in structures.values() for i in members}
     plain = _regions(Labels.of_ids(ids, real, truth.background))
     return [Match(name, members, members) for name, members in (*structures.items(), *plain)]
+
+
+def _as_learned(
+    matches: list[Match], choice: Choice, predicted: Labels, truth: Labels
+) -> list[Match]:
+    """Score a class that `train` merged or renamed against all that it was made of."""
+    name = choice.name or choice.which
+    own = next((m for m in matches if m.name == name and predicted.ids_of(name)), None)
+    chosen, merges = truth.select([choice], strict=False)
+    true_ids = tuple(sorted({*chosen.names, *merges}))
+    is_named_in_truth = truth.ids_of(name) and set(truth.ids_of(name)).isdisjoint(true_ids)
+    if own is None or not true_ids or is_named_in_truth or set(true_ids) <= set(own.truth):
+        return matches
+    log.info("As in training, the truth is read with --classes %s.", choice)
+
+    def is_absorbed(match: Match) -> bool:
+        return predicted.names.keys().isdisjoint(match.predicted) and {*match.truth} <= {*true_ids}
+
+    return [m._replace(truth=true_ids) if m is own else m for m in matches if not is_absorbed(m)]
 
 
 def _picked(

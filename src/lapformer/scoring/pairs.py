@@ -10,12 +10,13 @@ from typing import TypeVar
 
 import numpy as np
 
+from lapformer.data.codebook import colour_legend
 from lapformer.data.dataset import Case
 from lapformer.data.masks import open_masks
 from lapformer.data.presets import NUMBERINGS
 from lapformer.io import align_masks
 from lapformer.io.image import Geometry, Mask
-from lapformer.labels import EVERY_CLASS, Labels, renumber
+from lapformer.labels import EVERY_CLASS, Labels, parse_classes, renumber
 from lapformer.parallel import cores, ordered_map
 from lapformer.scoring import objects
 from lapformer.scoring.inputs import Inputs, Pair
@@ -38,8 +39,11 @@ class MaskPairs:
 
     def __init__(self, inputs: Inputs, rules: Rules) -> None:
         self.inputs, self.rules = inputs, rules
+        drawn = [pair.predicted for pair in inputs.pairs if pair.predicted.masks]
+        choices = {pair.history.class_choices for pair in inputs.pairs if pair.predicted.masks}
+        learned = parse_classes(choices.pop()) if len(choices) == 1 else ()
         # Classes are picked below, on both sides at once; here they only have to be all read.
-        options = rules.data.but(classes=(EVERY_CLASS,) if rules.classes else None)
+        options = rules.data.but(classes=(EVERY_CLASS,) if rules.classes or learned else None)
         true_cases = [pair.truth for pair in inputs.pairs]
         self._truth = open_masks(inputs.truth.dataset, true_cases, options)
         truth_of = {pair.predicted.name: pair.truth for pair in inputs.pairs}
@@ -47,8 +51,11 @@ class MaskPairs:
         def grid_of(predicted: Case) -> Geometry:
             return self._truth.read(truth_of[predicted.name]).geometry
 
-        drawn = [pair.predicted for pair in inputs.pairs if pair.predicted.masks]
         self._predicted = open_masks(inputs.predicted.dataset, drawn, options, True, grid_of)
+        # True masks that hold just one of a data set's colours would pass for binary ones.
+        if not self._truth.labels.is_named and (legend := colour_legend(self._predicted.labels)):
+            coloured = replace(inputs.truth.dataset, legend=legend)
+            self._truth = open_masks(coloured, true_cases, options)
         for warning in (*self._truth.warnings, *self._predicted.warnings):
             log.warning(warning)
         self.ignore_label = self._truth.labels.ignore
@@ -68,6 +75,7 @@ class MaskPairs:
             knows_model=stated or rules.predicted_ids is not None,
             protocol=rules.protocol,
             wanted=rules.classes,
+            learned=learned,
             trust_ids=rules.trust_ids,
         )
 
