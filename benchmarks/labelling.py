@@ -1,10 +1,11 @@
 """Do the cases that `predict` lists to correct next teach more than random ones?
 
-    python benchmarks/labelling.py SUITE/heart OUT [--seeds 5] [--steps 100]
+    python benchmarks/labelling.py SUITE/heart OUT [--seeds 6] [--steps 80]
 
 One round of the loop is simulated, with the true masks as corrections. A model is trained on a few
 random cases and predicts a pool of others. Two more are then trained from it, each with as many
-cases added: the listed ones, and random ones. All are scored on `val/`.
+cases added: the listed ones, and random ones. All are scored on `val/`. Run again with more seeds,
+it keeps the runs that OUT holds.
 """
 
 import argparse
@@ -16,6 +17,9 @@ from scipy import stats
 
 import lapformer
 from lapformer.io.source import split_suffix
+
+CASES = {"first": 3, "added": 3, "pool": 60}
+TRAINING = {"steps": 80, "batch_size": 6, "working_size": 96}
 
 
 def by_name(folder):
@@ -36,7 +40,7 @@ def one_seed(given, seed):
     task, out, rng = given.task, given.out / str(seed), np.random.default_rng(seed)
     names = rng.permutation(list(by_name(task / "train/images"))).tolist()
     first, pool = names[: given.first], names[given.first :][: given.pool]
-    settings = {"steps": given.steps, "working_size": given.working_size, "no_validation": True}
+    settings = {name: vars(given)[name] for name in TRAINING} | {"no_validation": True}
 
     def trained(name, labelled, unlabelled=(), **start):
         data = lay_out(task, out / name / "data", labelled, unlabelled)
@@ -47,16 +51,16 @@ def one_seed(given, seed):
     run, data, before = trained("first", first, pool)
     listed = lapformer.predict(data, run, out / "drafts", split="unlabelled", next=given.added).next
     added = {"listed": [each.case for each in listed], "random": pool[: given.added]}
-    return [before, *(trained(k, first + v, from_model=run)[2] for k, v in added.items())]
+    after = [trained(way, first + cases, from_model=run)[2] for way, cases in added.items()]
+    return [before, *after]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("task", type=Path)
     parser.add_argument("out", type=Path)
-    counts = {"seeds": 5, "first": 3, "added": 3, "pool": 60, "steps": 100, "working-size": 96}
-    for name, default in counts.items():
-        parser.add_argument(f"--{name}", type=int, default=default)
+    for name, default in ({"seeds": 6} | CASES | TRAINING).items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=int, default=default)
     given = parser.parse_args()
     scores = 100 * np.array([one_seed(given, seed) for seed in range(given.seeds)])
     print("| Seed | Before | Listed | Random |\n|---|---|---|---|")

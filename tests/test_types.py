@@ -31,7 +31,7 @@ def test_no_public_name_is_any(tmp_path):
     types = re.findall(r'Revealed type is "(.*)"', output)
     assert len(types) == len(shown) and "Any" not in types, output
     assert all(name in found for name, found in zip(calls.values(), types, strict=False))
-    assert "Found 2 errors" in output
+    assert re.findall(r'Unexpected keyword argument "(\w+)"', output) == ["reprot", "minuts"]
 
 
 def test_every_public_name_is_declared_to_type_checkers():

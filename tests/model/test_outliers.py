@@ -61,6 +61,19 @@ def test_stored_values_with_padding_are_no_hounsfield_units(organs, padding):
     assert "not Hounsfield units" in warnings[0] and "1024" in warnings[0]
 
 
+@pytest.mark.parametrize("is_of_ct", [False, True])
+def test_a_ct_is_strange_to_a_model_that_has_seen_none(run, is_of_ct):
+    model = open_model(run)
+    assert model.spec.reference.is_of_ct
+    spec = model.spec.but(
+        preprocessing=model.spec.preprocessing.but(modalities=("other",)),
+        reference=model.spec.reference.but(is_of_ct=is_of_ct),
+    )
+    segmenter = Segmenter([Model(spec, model.weights, model.graph)])
+    warnings = segmenter.predict(HU, affine=TRUTH.geometry.affine).warnings
+    assert ("not trained on CT" in str(warnings)) != is_of_ct
+
+
 def test_sizes_and_confidence_outside_the_training_datas(run):
     assert not warnings_with(run)
     tiny, huge = SizeRange(least=1, most=2, limit=4), SizeRange(least=9e3, most=9e3, limit=2e4)

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -75,3 +76,10 @@ def test_lesions_smaller_than_any_in_training_stay(case):
     assert segmenter.spec.cleaning
     for name, lesion in (("second", (48, 48, 16)), ("lone", (32, 32, 16))):
         assert segmenter.predict(folder / f"new/images/{name}.nii.gz").array[lesion] == 1
+
+
+def test_thin_outlines_get_no_rule_that_would_fill_them(case, caplog):
+    folder = case("thin_outlines")
+    caplog.set_level("INFO", "lapformer")
+    run = lapformer.train(folder / "data", folder / "run", **TINY, steps=1, working_size=64)
+    assert not run.plan.spec.cleaning and re.search("Cleaning +none", caplog.text)

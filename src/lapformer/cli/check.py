@@ -50,8 +50,8 @@ def run(
         out: A folder for the overlays, and for cases.csv: the table of cases, which you can
             correct and give to any verb.
         json: Print only JSON.
-        classes: Use only these, by name or id. 6=liver renames one, 2+3=kidney and all=cell merge
-            several, and all keeps every class.
+        classes: Use only these classes, by name or id. 6=liver names a class. 2+3=kidney merges
+            two, and all=cell merges them all. Add the word all to keep the others too.
         background: The masks' background, where it is not 0.
         ignore_label: The id of voxels that were not labelled.
         unlabelled_slices: What the slices without any label are, where only some were drawn.
@@ -61,8 +61,8 @@ def run(
         allow_gaps: Accept DICOM series with missing slices or uneven steps.
         series: Read only the DICOM series with this number, UID or description.
         preset: A public data set's split and classes.
-        fold: Validate on this part of the patients. The first is 0.
-        folds: The number of such parts.
+        fold: Cut the patients into --folds parts, and validate on this one. The first is 0.
+        folds: The number of parts.
         no_validation: Train on the validation cases too.
     """
     given = {name: value for name, value in locals().items() if name != "json"}

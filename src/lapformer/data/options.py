@@ -26,8 +26,8 @@ class DataOptions(Config):
     )
     classes: tuple[str, ...] | None = Field(
         None,
-        description="Use only these classes, by name or id. 6=liver renames one, 2+3=kidney and "
-        "all=cell merge several, and all keeps every class.",
+        description="Use only these classes, by name or id. 6=liver names a class. 2+3=kidney "
+        "merges two, and all=cell merges them all. Add the word all to keep the others too.",
     )
     background: int | None = Field(
         None, ge=0, lt=2**16, description="The masks' background, where it is not 0."

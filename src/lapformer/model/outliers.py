@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from lapformer.data.modality import is_ct
 from lapformer.errors import listing
 from lapformer.io.image import Geometry, Image
 from lapformer.model.preprocess import Slices
@@ -88,6 +89,8 @@ def _modality(image: Image, slices: Slices, spec: ModelSpec) -> Iterator[str]:
             yield f"{problem}: is it an MR?"
     elif image.geometry.affine is not None and not trained.volumes:
         yield "this is a scan, but the model was trained on pictures"
+    elif modality != "CT" and not (spec.reference and spec.reference.is_of_ct) and is_ct(image):
+        yield "this is a CT, but the model was not trained on CT"
 
 
 def _header(geometry: Geometry, slices: Slices, spec: ModelSpec) -> Iterator[str]:

@@ -47,6 +47,8 @@ class Reference(Config):
     sizes_in_ml: bool = False
     placeholder_headers: bool = False
     """Training scans had such headers too, so they are nothing to warn of."""
+    is_of_ct: bool = False
+    """The training scans were CT, even if `--modality` had them scaled as something else."""
     typical_confidence: float | None = None
     """The median over the validation cases; without any, over some training cases."""
     confidence_limit: float = 0.0

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from threading import Event
-from typing import TYPE_CHECKING, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
@@ -226,7 +226,7 @@ def load(
 
 
 def model_names(model: object) -> list[Location]:
-    names = list(model) if isinstance(model, list | tuple) else [model]
+    names: list[Any] = list(model) if isinstance(model, list | tuple) else [model]
     if not names or not all(isinstance(name, str | PathLike) for name in names):
         raise LapformerError(
             f"A model is a path or a ready model's name, or a list of them, not {model!r:.60}."

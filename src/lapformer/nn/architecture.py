@@ -30,6 +30,7 @@ SIZES: dict[Size, dict[str, Any]] = {
         "detail_width": 0,
     },
 }
+BACKBONE_WIDTHS = (40, 80, 160, 320)
 
 
 def kronecker_side(width: int) -> int:
@@ -82,6 +83,14 @@ class Architecture(Design):
     """Reread the shortcut's input in memory order, as the authors' released network does."""
     backbone: Literal["convnext-atto"] | None = None
     """An encoder whose stages take the place of our patch embeddings and convolutions."""
+
+    @property
+    def generic_features(self) -> int:
+        """The number of pooled features, from the first, that tell what kind of image this is.
+
+        Later stages describe what was found in it. Pretraining keeps one more stage generic.
+        """
+        return sum(BACKBONE_WIDTHS[:3] if self.backbone else self.widths[:2])
 
     @property
     def has_bridge(self) -> bool:

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lapformer.errors import LapformerError
+from lapformer.nn.architecture import BACKBONE_WIDTHS
 from lapformer.nn.layers import LayerNorm, channels_first, channels_last, depthwise, mixed_inputs
 
-WIDTHS, DEPTHS = (40, 80, 160, 320), (2, 2, 6, 2)
+WIDTHS, DEPTHS = BACKBONE_WIDTHS, (2, 2, 6, 2)
 IMAGENET_MEAN, IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 EPSILON = 1e-6
 

@@ -9,6 +9,7 @@ from threading import RLock
 from filelock import FileLock
 
 from lapformer import files
+from lapformer.errors import LapformerError
 from lapformer.outputs.paths import CasePaths, check_absent
 from lapformer.outputs.record import CaseRecord, Record, hash_files
 from lapformer.outputs.volumes import TABLE, unrecorded_rows, write_table
@@ -62,8 +63,12 @@ class OutputFolder:
             check_absent(written, f", and was made from another {other}")
         elif earlier.frames:
             intact = self._intact(earlier)
-            changed = [self.path / name for name in earlier.files if name not in intact]
-            check_absent(changed, ", and was changed after it was predicted")
+            for path in (self.path / name for name in earlier.files if name not in intact):
+                if path.exists():
+                    raise LapformerError(
+                        f"{path} was changed after it was predicted. If it is a correction, "
+                        "move it among your labels. --overwrite would discard it."
+                    )
         known = {*written, *(path.parent for path in written)}
         check_absent([path for path in case.outputs if path not in known])
 

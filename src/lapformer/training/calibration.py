@@ -39,7 +39,6 @@ SAMPLED_PIXELS = 4_000_000  # of the training images, for the network to look at
 SAMPLED_VOXELS = 300_000_000  # the same, for reading them
 SAMPLED_CASES = 200
 SLICES_PER_CASE = 6
-STAGES = 2  # deeper features describe what was found, more than the kind of image
 FOLDS = 5
 COVERAGE = 0.995  # of cases like the training cases, to lie inside a limit
 CONFIDENCE_MARGIN = 0.05
@@ -164,6 +163,7 @@ class Calibration:
             sizes=sizes,
             sizes_in_ml=in_ml,
             placeholder_headers=any(has_placeholder_header(each.geometry) for each in facts),
+            is_of_ct=self._data.modalities[0] == "CT",
             features=fit_features(features, self._features),
         )
         confidences = np.sort([each for each in self._confidences if each])
@@ -182,8 +182,7 @@ class Calibration:
         )
         affordable = min(SAMPLED_PIXELS // pixels, int(SAMPLED_VOXELS / voxels), SAMPLED_CASES)
         count = self._effort * max(FOLDS, affordable)
-
-        width = sum(self._segmenter.spec.architecture.widths[:STAGES])
+        width = self._segmenter.spec.architecture.generic_features
 
         def look_at(position: int) -> tuple[np.ndarray | None, float]:
             image, mask = self._data.load(cases[position])

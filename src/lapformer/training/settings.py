@@ -90,7 +90,7 @@ class Grid(Config):
         ge=32,
         le=2048,
         description="Resize a typical slice to about this many pixels across. "
-        "Default: as few as lose nothing of the labels.",
+        "Default: larger for thinner structures, up to the data's own size.",
     )
     tiles: bool | None = Field(
         None,
