@@ -113,7 +113,7 @@ def test_folders_pair_without_a_script(tmp_path, image, mask, split):
             ("rectum", "vertebrae_T1"),
         ),
         (["PET-CT-#/CT.nii", "PET-CT-#/PET.nii", "PET-CT-#/SEG.nii"], ("CT", "PET"), ()),
-        (["s#/ct.nii", "s#/pet.nii", "s#/masks/liver.nii"], ("ct", "pet"), ("liver",)),
+        (["s#/ct.nii", "s#/pet.nii", "s#/masks/organs.nii"], ("ct", "pet"), ()),
         (
             [
                 "n#/images/n#.png",

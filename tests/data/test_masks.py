@@ -3,11 +3,12 @@
 import base64
 import io
 import json
+import shutil
 
 import numpy as np
 import PIL.Image
 import pytest
-from cases import ball, photo, png
+from cases import ball, photo, png, volume
 from pycocotools import mask as coco
 from small_datasets import IDS, add_photo, add_volume, checked, voxels
 
@@ -97,6 +98,70 @@ def test_a_correction_that_is_numbered_anew_without_names_is_a_stop(tmp_path, su
     assert "has the ids 1, 2, and other masks have 200, 500" in checked(tmp_path).errors[0]
     joined = checked(tmp_path, classes="2+200=wall,1+500=cavity")
     assert voxels(joined) == {"wall": 3 * 108, "cavity": 3 * 96} and not joined.errors
+
+
+@pytest.mark.parametrize("mode", ["P", "RGB", "RGBA"])
+@pytest.mark.parametrize("values", [[0, 1, 1], [0, 128, 255], [[0, 0, 0], [255, 0, 0], [0, 9, 0]]])
+def test_a_draft_that_was_painted_over_is_known_by_its_colours(tmp_path, values, mode):
+    for seed in range(4):
+        png(tmp_path / f"images/{seed}.png", photo(seed)[0])
+        png(tmp_path / f"masks/{seed}.png", np.uint8(values)[photo(seed)[1]])
+    before = checked(tmp_path)
+    write_mask(before.survey.load(before.cases[0])[1], tmp_path / "masks/0.png")
+    PIL.Image.open(tmp_path / "masks/0.png").convert(mode).save(tmp_path / "masks/0.png")
+    after = checked(tmp_path)
+    assert voxels(after) == voxels(before) and not after.errors
+
+
+def test_a_correction_in_a_colour_of_its_own_is_a_stop(tmp_path):
+    for seed in range(3):
+        add_photo(tmp_path, f"{seed}.png", seed, 1)
+    png(tmp_path / "masks/0.png", np.uint8([[0, 0, 0], [200, 90, 0]])[np.eye(96, 128, dtype=int)])
+    assert "--classes 200+1=NAME" in checked(tmp_path).errors[0]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "s0001/segmentations/liver.seg.nrrd",
+        "s0001/segmentations/liver-label.nrrd",
+        "s0001/segmentations/s0001.seg.nrrd",
+        "s0009/segmentations/s0009.nii.gz",
+        "s0009/mask.nii.gz",
+    ],
+)
+def test_corrections_among_files_of_classes(case, name):
+    data = case("organ_files") / "data"
+    before, ids = voxels(checked(data)), volume(1)[1]
+    if name.startswith("s0009"):
+        shutil.move(data / "s0001", data / "s0009")
+        shutil.rmtree(data / "s0009/segmentations")
+    grid = Geometry(ids.shape, np.diag([2.0, 2, 3, 1]))
+    ids[ids == 1] = 0
+    ids[:2, :2, :2] = 1
+    whole, alone = Mask(ids, grid, {1: "liver", 2: "spleen"}), Mask(np.uint8(ids == 1), grid)
+    write_mask(alone if "liver" in name else whole, data / name)
+    liver = before["liver"] - np.count_nonzero(volume(1)[1] == 1) + 8
+    assert voxels(checked(data)) == {"liver": liver, "spleen": before["spleen"]}
+
+
+def test_files_of_classes_among_label_maps_are_matched_by_name_alone(tmp_path):
+    names, ids = {1: "spleen", 2: "liver"}, np.minimum(IDS, 2)
+    for seed in range(3):
+        add_volume(tmp_path, f"a{seed}", seed, ids, names)
+    (tmp_path / "masks/a2.nii.gz").unlink()
+    write_mask(Mask(ids, Geometry(IDS.shape, np.eye(4)), names), tmp_path / "masks/a2", "per-class")
+    assert voxels(checked(tmp_path)) == {"spleen": 3 * 108, "liver": 3 * 96}
+    for seed in range(2):
+        add_volume(tmp_path, f"a{seed}", seed, ids)
+    assert "Say which is which" in checked(tmp_path).errors[0]
+
+
+def test_one_file_in_each_cases_folder_may_be_a_label_map(tmp_path):
+    for name in ("p1", "p2"):
+        write_mask(Mask(IDS, Geometry(IDS.shape, np.eye(4))), tmp_path / name / "total.nii")
+    masks = decoded(tmp_path, predicted=True)[1]
+    np.testing.assert_array_equal([masks["p1"], masks["p2"]], [IDS, IDS])
 
 
 def test_declared_names_win_over_other_words_for_the_same_ids(tmp_path):

@@ -14,8 +14,8 @@ from lapformer.data.facts import CaseFacts
 from lapformer.data.names import is_modality, tokens
 from lapformer.data.options import DataOptions
 from lapformer.errors import counted, listing
-from lapformer.io.source import split_suffix
-from lapformer.labels import MAX_CLASSES, Labels, is_placeholder
+from lapformer.io.coding import Evidence
+from lapformer.labels import MAX_CLASSES, is_placeholder
 
 _VOID = 255
 _SMALL_IDS_BELOW = 100
@@ -28,6 +28,7 @@ class MaskFacts:
     """What the checks need to know of one mask.
 
     Attributes:
+        form: Its format, and whether it holds colours.
         voxels: For each id that occurs, 0 included and the ignore label not.
         surrounding: The id that fills most of the mask and of its border, if that is not 0.
         has_void_outline: 255 runs as a thin line around the other classes.
@@ -36,6 +37,7 @@ class MaskFacts:
     """
 
     file: str
+    form: tuple[str, bool]
     voxels: dict[int, int]
     surrounding: int | None
     has_void_outline: bool
@@ -44,7 +46,7 @@ class MaskFacts:
 
 
 def mask_facts(
-    ids: np.ndarray, counts: dict[int, int], ignore: int | None, file: object
+    ids: np.ndarray, counts: dict[int, int], ignore: int | None, evidence: Evidence
 ) -> MaskFacts:
     voxels = {i: count for i, count in counts.items() if i != ignore} or {0: 0}
     commonest = max(voxels, key=voxels.__getitem__)
@@ -55,7 +57,8 @@ def mask_facts(
         rows, columns = (np.linspace(0, side - 1, _THUMBNAIL).astype(int) for side in ids.shape)
         thumbnail = ids[np.ix_(rows, columns)] != 0
     return MaskFacts(
-        str(file),
+        evidence.file,
+        (Path(evidence.file).suffix.lower(), evidence.by_colour),
         voxels,
         commonest if is_around else None,
         may_be_void and _is_outline(ids),
@@ -90,7 +93,7 @@ def label_stops(masks: Sequence[MaskFacts], codebook: Codebook, options: DataOpt
     if not options.classes and not codebook.is_named:
         checks.append(_instances)
     if not options.classes:
-        checks.append(partial(_two_numberings, labels=codebook.found))
+        checks.append(partial(_two_numberings, codebook=codebook))
     if options.unlabelled_slices is None:
         checks.append(_sparse_slices)
     return [message for check in checks if filled and (message := check(filled))]
@@ -144,19 +147,19 @@ def _instances(masks: Sequence[MaskFacts]) -> str | None:
     )
 
 
-def _two_numberings(masks: Sequence[MaskFacts], labels: Labels) -> str | None:
-    """A viewer may number the classes from 1 again when it saves, and drop their names."""
-    unnamed = {i for i, name in labels.names.items() if is_placeholder(name)}
-    by_format = defaultdict(list)
-    for mask in masks:
-        by_format[split_suffix(Path(mask.file))[1]].append(mask.voxels.keys() - {0})
-    usual = set().union(*max(by_format.values(), key=len))
+def _two_numberings(masks: Sequence[MaskFacts], codebook: Codebook) -> str | None:
+    """A viewer may number or colour the classes anew when it saves, and drop their names."""
+    labels = codebook.found
+    forms = Counter(mask.form for mask in masks)
+    usual_form = max(forms, key=forms.__getitem__)
+    usual = {i for mask in masks if mask.form == usual_form for i in mask.voxels} - {0}
     odd = {i for mask in masks for i in mask.voxels} - usual - {0}
-    if not odd:  # in one format, two sets of several ids that no mask joins
-        groups = connect(sorted(mask.voxels.keys() - {0}) for mask in masks)
-        if len(groups) > 1 and min(map(len, groups)) > 1 and groups[0][0] == 1:
-            odd, usual = set(groups[0]), usual - set(groups[0])
-    if not odd or not odd <= unnamed:
+    groups = connect(sorted(mask.voxels.keys() - {0}) for mask in masks)
+    if not odd and len(groups) > 1 and min(map(len, groups)) > 1:  # no mask joins two sets of ids
+        odd = set(min(groups, key=lambda ids: sum(ids[0] in mask.voxels for mask in masks)))
+        usual -= odd
+    are_named = codebook.is_named and not all(is_placeholder(labels.names[i]) for i in odd)
+    if not odd or are_named:
         return None
     example = next(mask.file for mask in masks if odd & mask.voxels.keys())
     ours, theirs = (sorted(map(labels.stored_id, ids)) for ids in (odd, usual))
@@ -223,7 +226,7 @@ def odd_spacings(facts: Mapping[str, CaseFacts]) -> Iterator[str]:
 
 
 def mixed_modalities(facts: Mapping[str, CaseFacts], trust_names: bool) -> Iterator[str]:
-    kinds = defaultdict(list)
+    kinds: dict[str, list[str]] = defaultdict(list)
     for name, each in facts.items():
         said = " ".join(filter(is_modality, tokens(name))) if trust_names else ""
         is_telling = each.geometry.is_volume or each.modality or said

@@ -4,12 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 from lapformer.data.dataset import Legend
 from lapformer.data.options import DataOptions
 from lapformer.errors import LapformerError, listing
 from lapformer.io.anatomy import Colour
 from lapformer.io.coding import Evidence, MaskCoding, decide_coding
+from lapformer.io.colours import OWN_COLOURS, class_colours, hex_colour
 from lapformer.labels import (
     MAX_ID,
     Choice,
@@ -71,9 +73,32 @@ class _File:
     ids: dict[int, int]
     names: dict[int, tuple[str, ...]]
     is_coloured: bool = False
+    by_name: bool = False
 
 
 def make_codebook(masks: Sequence[Evidence], legend: Legend, options: DataOptions) -> Codebook:
+    """A predicted mask that was painted over may have lost all but the colours that we gave it."""
+    drafts = [
+        not mask.labels.names and not OWN_COLOURS.isdisjoint(mask.colours.values())
+        for mask in masks
+    ]
+    if any(drafts) and not all(drafts):
+        others = [mask for mask, is_draft in zip(masks, drafts, strict=True) if not is_draft]
+        book = _codebook_of(others, legend, options)
+        id_of = {_BLACK: 0} | {colour: i for i, colour in class_colours(book.labels.names).items()}
+        if all(set(mask.colours.values()) <= id_of.keys() for mask in compress(masks, drafts)):
+            rest = iter(book.decodings)
+            decodings = (
+                Decoding(MaskCoding(), {value: id_of[rgb] for value, rgb in mask.colours.items()})
+                if is_draft
+                else next(rest)
+                for mask, is_draft in zip(masks, drafts, strict=True)
+            )
+            return replace(book, decodings=tuple(decodings))
+    return _codebook_of(masks, legend, options)
+
+
+def _codebook_of(masks: Sequence[Evidence], legend: Legend, options: DataOptions) -> Codebook:
     """Names decide wherever a file has them. Until the very end, ids are those of the files."""
     coding = decide_coding(masks)
     masks = [_after(coding, mask) for mask in masks]
@@ -125,7 +150,7 @@ def _after(coding: MaskCoding, mask: Evidence) -> Evidence:
 def _by_its_names(mask: Evidence, background: int) -> _File:
     own = mask.labels
     values = {*(mask.values or ()), *([0] if mask.has_zero else [])}
-    file = _File(mask.file, {value: value for value in values}, {})
+    file = _File(mask.file, {value: value for value in values}, {}, by_name=mask.by_name)
     if not own.names:
         return file
     file.ids[own.background] = background
@@ -165,8 +190,7 @@ def _read_colours(
     bare = [(f, mask) for f, mask in zip(files, masks, strict=True) if not mask.labels.names]
     pairs = {item for _, mask in bare for item in mask.colours.items()}
     colours = {colour for _, colour in pairs}
-    is_shared = len(pairs) == len(dict(pairs)) and all(v == 0 for v, c in pairs if c == _BLACK)
-    is_shared = is_shared or (len(pairs) == len(dict(pairs)) and (0, _BLACK) in pairs)
+    is_shared = len(pairs) == len(dict(pairs)) and (_BLACK not in colours or (0, _BLACK) in pairs)
     is_mapped = len(colours) > 1 and colours <= legend.colours.keys()
     if is_shared and not is_mapped and not any(mask.by_colour for _, mask in bare):
         return
@@ -192,7 +216,7 @@ def _read_colours(
 
 
 def _colour_name(colour: Colour) -> str:
-    return _COLOUR_NAMES.get(colour) or "#{:02x}{:02x}{:02x}".format(*colour)
+    return _COLOUR_NAMES.get(colour) or hex_colour(colour)
 
 
 def colour_legend(labels: Labels) -> Legend | None:
@@ -249,7 +273,9 @@ def _join_names(
             assert i is not None
             id_of[_members([choice.name])], members_of[i] = i, _members([choice.name])
     new = {m: values for m, values in values_of.items() if m not in id_of and m not in colours}
-    if declared.names and len(new) == len(values_of) and not bare and _is_one_numbering(new):
+    has_ids = not any(file.by_name for file in files)
+    is_all_new = declared.names and len(new) == len(values_of) and not bare
+    if is_all_new and has_ids and _is_one_numbering(new):
         # No mask uses any declared name, so theirs are other words for the same ids.
         own_ids = {members: min(values) for members, values in new.items()}
         if not members_of.keys().isdisjoint(own_ids.values()):
@@ -257,7 +283,7 @@ def _join_names(
 
     # An id that a file leaves unnamed beside its names is none of those.
     settled = {*members_of, *(i for file in files if file.names for i in file.ids.values())}
-    id_of |= _ids_among_bare(new, bare - settled, settled, spelling)
+    id_of |= _ids_among_bare(new, bare - settled, settled, spelling, has_ids)
     taken = {0, background, *bare, *members_of, *id_of.values()}
     for members in sorted(values_of, key=lambda m: (len(m), sorted(m) if m in colours else [])):
         if members not in id_of:
@@ -281,6 +307,7 @@ def _ids_among_bare(
     bare: set[int],
     taken: set[int],
     spelling: Mapping[str, str],
+    has_ids: bool,
 ) -> dict[Members, int]:
     """Where some masks name their classes and others only number them, which goes with which."""
     single = {m: values for m, values in named.items() if len(m) == 1 and not is_ignored(min(m))}
@@ -290,7 +317,7 @@ def _ids_among_bare(
         return dict.fromkeys(single, min(bare))
     ids = {members: min(values) for members, values in single.items()}
     own = set(ids.values())
-    if _is_one_numbering(single) and (own <= bare or bare <= own):
+    if has_ids and _is_one_numbering(single) and (own <= bare or bare <= own):
         return {members: i for members, i in ids.items() if i not in taken}
     names = [spelling[min(members)] for members in single]
     raise LapformerError(

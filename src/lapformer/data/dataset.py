@@ -36,6 +36,11 @@ class MaskFile:
     legend: Legend | None = field(default=None, compare=False, repr=False)
     draw: Callable[[], StoredMask] | None = field(default=None, compare=False, repr=False)
 
+    @property
+    def is_drawn(self) -> bool:
+        """Its format names what was drawn in it, and no class besides."""
+        return not self.class_name and bool(self.draw or self.source.names_segments)
+
 
 @dataclass(frozen=True)
 class Case:

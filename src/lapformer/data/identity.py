@@ -22,7 +22,7 @@ def image_digest(image: Image) -> str:
     for length in shape:
         steps = np.arange(0, length, max(1, length // _SAMPLES[len(shape)]))
         lattice.append(np.union1d(steps, length - 1 - steps))
-    sample = np.nan_to_num(image.array[np.ix_(range(len(image.array)), *lattice)].astype("<f4"))
+    sample = np.nan_to_num(image.array[np.ix_(np.arange(len(image.array)), *lattice)].astype("<f4"))
     digest = hashlib.sha256(str(sorted(shape)).encode())
     digest.update(np.sort(sample, axis=None).tobytes())
     return digest.hexdigest()

@@ -60,9 +60,9 @@ def read_stored(case: Case, options: ReadOptions, grid: Grid) -> StoredMask:
             yield from (Piece(id_of(n), region(mask.array, i)) for n, i in regions_of(mask).items())
 
     every = (p for f, m in zip(case.masks, chain([head], masks), strict=True) for p in pieces(f, m))
-    if not all(file.class_name for file in case.masks):
-        every = (piece for piece in list(every))
-    return StoredMask.of(combine(head.geometry, names, every))
+    # `combine` needs every name first. Files of one class each are still read one at a time.
+    ready = every if all(file.class_name for file in case.masks) else list(every)
+    return replace(StoredMask.of(combine(head.geometry, names, ready)), by_name=True)
 
 
 def decode(stored: StoredMask, decoding: Decoding, labels: Labels, file: object) -> Mask:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lapformer.data import checks
 from lapformer.data.codebook import Codebook, Decoding, make_codebook
-from lapformer.data.dataset import Case, Dataset, MaskFile
+from lapformer.data.dataset import Case, Dataset
 from lapformer.data.layouts import TABLE_SUFFIXES, finished, read_table
 from lapformer.data.layouts.masks_alone import read_masks_alone
 from lapformer.data.loading import decode, read_stored
@@ -141,24 +141,28 @@ def open_masks(
     codebook = make_codebook(evidence, dataset.legend, every_class)
     decodings = {case.name: each for case, each in zip(cases, codebook.decodings, strict=True)}
     has_table = any(
-        _lists_all_classes(case.masks[0]) and (dataset.legend.labels.names or each.labels.names)
+        not (case.masks[0].is_drawn or case.masks[0].class_name)
+        and (dataset.legend.labels.names or each.labels.names)
         for case, each in zip(cases, evidence, strict=True)
     )
     masks = MaskSet(codebook.labels, has_table, (), stored, decodings)
-    return masks if predicted else replace(masks, warnings=_check(masks, cases, codebook, options))
-
-
-def _lists_all_classes(mask: MaskFile) -> bool:
-    is_drawn = mask.source.is_segmentation or mask.source.format in ("coco", "labelme")
-    return not (is_drawn or mask.class_name or mask.source.paths[0].match("*.seg.nrrd"))
+    return (
+        masks
+        if predicted
+        else replace(
+            masks,
+            warnings=_check(masks, list(zip(cases, evidence, strict=True)), codebook, options),
+        )
+    )
 
 
 def _check(
-    masks: MaskSet, cases: Sequence[Case], codebook: Codebook, options: DataOptions
+    masks: MaskSet, cases: Sequence[tuple[Case, Evidence]], codebook: Codebook, options: DataOptions
 ) -> tuple[str, ...]:
-    def facts_of(case: Case) -> checks.MaskFacts:
+    def facts_of(examined: tuple[Case, Evidence]) -> checks.MaskFacts:
+        case, evidence = examined
         ids = masks.read(case).array
-        return checks.mask_facts(ids, count_ids(ids), masks.labels.ignore, case.masks[0].source)
+        return checks.mask_facts(ids, count_ids(ids), masks.labels.ignore, evidence)
 
     errors: list[str] = []
     facts = in_threads(facts_of, cases, errors)

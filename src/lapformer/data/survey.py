@@ -100,7 +100,7 @@ def survey(
             evidence,
             decoding,
             facts,
-            checks.mask_facts(mask.array, facts.class_voxels, labels.ignore, file),
+            checks.mask_facts(mask.array, facts.class_voxels, labels.ignore, evidence),
             measure(image, mask) if measure and case.split != "test" else None,
             channel,
             image.notes,

@@ -61,7 +61,7 @@ class Evidence:
         on_edges: All values between 0 and `top` lie along edges.
         soft: On its own the mask would be called a smoothed binary one.
         solid_top: `top` fills an area, and is not just the peak of a blurred speck.
-        labels, colours, by_colour: What the file says of its values, as in `StoredMask`.
+        labels, colours, by_colour, by_name: What the file says of its values, as in `StoredMask`.
     """
 
     file: str
@@ -73,6 +73,7 @@ class Evidence:
     labels: Labels = field(default_factory=lambda: Labels({}))
     colours: Mapping[int, tuple[int, int, int]] = field(default_factory=dict)
     by_colour: bool = False
+    by_name: bool = False
     has_zero: bool = True
 
 
@@ -84,6 +85,7 @@ def examine(stored: StoredMask, file: object) -> Evidence:
         labels=Labels(stored.names, stored.structures, stored.background or 0),
         colours=stored.colours,
         by_colour=stored.by_colour,
+        by_name=stored.by_name,
         has_zero=low < max(0.5, high / 2 if stored.lossy else 0),
     )
 

@@ -15,6 +15,7 @@ _FAVOURITES: tuple[Colour, ...] = (
     (235, 60, 75), (50, 190, 90), (60, 130, 245), (250, 215, 40), (225, 90, 225), (50, 215, 225),
     (250, 140, 30), (170, 235, 70), (135, 90, 245), (255, 160, 200), (20, 145, 135),
 )  # fmt: skip
+OWN_COLOURS = frozenset(_FAVOURITES) | {each.colour for each in CONCEPTS if each.colour}
 _SRGB_TO_XYZ = np.array(
     [[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]]
 )

@@ -15,6 +15,7 @@ FORMAT_OF_SUFFIX = {
     **dict.fromkeys((".npy.h5", ".h5", ".hdf5", ".npz"), "arrays"),
     **dict.fromkeys((".dcm", ".dicom", ".ima"), "dicom"),
 }
+SLICER_SUFFIX = ".seg.nrrd"
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,11 @@ class Source:
     def is_segmentation(self) -> bool:
         """The file itself says that it is no image."""
         return self.format in ("dicom_seg", "rtstruct")
+
+    @property
+    def names_segments(self) -> bool:
+        """A DICOM segmentation, or 3D Slicer's."""
+        return self.is_segmentation or self.paths[0].name.lower().endswith(SLICER_SUFFIX)
 
     @property
     def needs_grid(self) -> bool:

@@ -66,6 +66,7 @@ class StoredMask:
         background: The background's value, where the file states one other than 0.
         colours: The colour of each value that occurs in a palette or colour picture.
         by_colour: The file holds colours alone, so the values mean nothing outside it.
+        by_name: The file holds names alone, likewise.
     """
 
     array: np.ndarray
@@ -77,6 +78,7 @@ class StoredMask:
     background: int | None = None
     colours: dict[int, Colour] = field(default_factory=dict)
     by_colour: bool = False
+    by_name: bool = False
 
     @classmethod
     def of(cls, mask: Mask) -> "StoredMask":

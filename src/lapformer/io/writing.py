@@ -14,7 +14,7 @@ from lapformer.files import atomic
 from lapformer.io.alignment import spread_slices
 from lapformer.io.guards import decoding
 from lapformer.io.image import Geometry, Mask
-from lapformer.io.source import FORMAT_OF_SUFFIX, Source, format_module, split_suffix
+from lapformer.io.source import FORMAT_OF_SUFFIX, SLICER_SUFFIX, Source, format_module, split_suffix
 from lapformer.io.stored import Channels, header_of
 from lapformer.io.structures import region, regions_of, swap_background
 
@@ -36,7 +36,7 @@ def mask_suffix(source: Source, format: str | None = None) -> str:
             raise LapformerError(f"{source} is not DICOM, which --format {format} refers to.")
         return ".dcm"
     if format is not None:
-        return ".seg.nrrd" if format == "seg.nrrd" else ""
+        return SLICER_SUFFIX if format == "seg.nrrd" else ""
     if source.format == "dicom":
         if source.frames[0].position:
             return ".nii.gz"
@@ -176,7 +176,7 @@ def _mask_module(geometry: Geometry, path: Path, format: str | None) -> str:
         if path.is_file() or (suffix and not path.is_dir()):
             raise LapformerError(f"Cannot write {path}: a file for each class needs a folder.")
         return "nifti" if is_placed else "tiff" if geometry.is_volume else "picture"
-    if format == "seg.nrrd" or (format is None and path.name.lower().endswith(".seg.nrrd")):
+    if format == "seg.nrrd" or (format is None and path.name.lower().endswith(SLICER_SUFFIX)):
         if suffix != ".nrrd":
             raise LapformerError(f"Cannot write {path} for Slicer. End its name in .seg.nrrd.")
         return "slicer"

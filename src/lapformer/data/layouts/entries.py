@@ -10,10 +10,8 @@ from lapformer.data.dataset import MaskFile
 from lapformer.data.names import SplitName, occurs_in, split_named
 from lapformer.data.places import Place, places_of
 from lapformer.io import Source
-from lapformer.io.source import split_suffix
+from lapformer.io.source import SLICER_SUFFIX, split_suffix
 from lapformer.io.stored import StoredMask
-
-_EDITED = ".seg.nrrd"  # what 3D Slicer saves
 
 
 @dataclass(eq=False)
@@ -58,7 +56,8 @@ class Entry:
 
     @property
     def is_edited(self) -> bool:
-        return self.suffix.lower() == _EDITED
+        """3D Slicer has saved it."""
+        return self.suffix.lower() == SLICER_SUFFIX
 
     def name(self, context: Sequence[str] | None = None) -> str:
         """Its folders and its stem, less the folders that are repeated further on."""
@@ -107,8 +106,8 @@ def _stem_and_suffix(source: Source, location: Path) -> tuple[str, str]:
     stem = split_suffix(location)[0]
     if source.format in ("coco", "labelme"):
         return location.stem, location.suffix
-    if location.name.lower().endswith(_EDITED):
-        stem = location.name[: -len(_EDITED)]
+    if location.name.lower().endswith(SLICER_SUFFIX):
+        stem = location.name[: -len(SLICER_SUFFIX)]
     written = location.name[len(stem) :]
     if source.format != "dicom":
         return stem, written

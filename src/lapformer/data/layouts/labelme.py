@@ -34,7 +34,7 @@ def draw(file: Path) -> StoredMask:
         for each in content["shapes"]:
             _paint(ImageDraw.Draw(canvas), each, names.index(str(each["label"])) + 1)
     ids = np.array(canvas).astype(np.min_scalar_type(len(names)))
-    return StoredMask(ids, Geometry(shape), dict(enumerate(names, 1)), exact=True)
+    return StoredMask(ids, Geometry(shape), dict(enumerate(names, 1)), exact=True, by_name=True)
 
 
 def _paint(pen: ImageDraw.ImageDraw, shape: Mapping[str, Any], class_id: int) -> None:

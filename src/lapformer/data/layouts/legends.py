@@ -22,10 +22,11 @@ def with_legends(dataset: Dataset) -> Dataset:
     """Give the data set the legend that all its masks share, or else each mask its nearest."""
     root = dataset.root.absolute()
     masks = [mask for case in dataset.cases for mask in case.masks]
-    if class_names := sorted({mask.class_name for mask in masks} - {""}):
-        return replace(dataset, legend=Legend(numbered(class_names)))
     if dataset.legend.labels.names:
         return dataset
+    class_names = {mask.class_name for mask in masks if not mask.is_drawn}
+    if class_names and "" not in class_names:  # no label map has ids of its own
+        return replace(dataset, legend=Legend(numbered(sorted(class_names))))
 
     @cache
     def nearest(folder: Path, further: int = 2) -> Legend | None:

@@ -43,7 +43,7 @@ def _per_class(masks: Sequence[Entry]) -> list[Match]:
     homes = Counter(mask.stem for mask in masks)
 
     def holds_classes(folder: tuple[str, ...], files: list[Entry]) -> bool:
-        cases = [name for name in folder if not says_mask(name) or identity(name)]
+        cases = _case_folders(folder)
         if not cases or (split_named(cases[-1]) and len(identity(cases[-1])) == 1):
             return False
         stems = [file.stem for file in files]
@@ -58,11 +58,18 @@ def _per_class(masks: Sequence[Entry]) -> list[Match]:
     for folder, files in folders.items():
         if holds_classes(folder, files):
             for file in files:
-                file.tag = file.stem
+                if len(homes) > 1:
+                    file.tag = file.stem
+                else:  # one name alone may be that of a label map
+                    file.fields = {"case": _case_folders(folder)[-1]}
             matches.append(Match([], files))
         else:
             matches += [Match([], [file]) for file in files]
     return matches
+
+
+def _case_folders(folders: Sequence[str]) -> list[str]:
+    return [name for name in folders if not says_mask(name) or identity(name)]
 
 
 def _with_images(

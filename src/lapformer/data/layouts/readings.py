@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 from lapformer.data.layouts.by_names import match_by_names, own_tokens
@@ -85,14 +86,16 @@ def settle_guessed(
     matches: list[Match], remarks: Remarks, images_given: bool = False, masks_given: bool = False
 ) -> list[Match]:
     """Name the channels and the classes, where the names leave no doubt."""
-    _take_corrections(matches, remarks)
     labelled = [match for match in matches if match.masks]
+    if not masks_given:
+        _name_classes(labelled)
+    _take_corrections(labelled, remarks)
     are_named = images_given and any(image.tag for match in labelled for image in match.images)
     are_several = any(len(match.images) > 1 for match in labelled)
     if are_several and not are_named and not _name_channels(labelled):
         remarks.ambiguities.append(_image_readings(labelled))
         return _one_image_each(matches)
-    if not masks_given and not _name_classes(labelled) and (rivals := _rival_masks(labelled)):
+    if not masks_given and (rivals := _rival_masks(labelled)):
         remarks.ambiguities.append(rivals)
     _note_unions(labelled, remarks)
     return matches
@@ -131,10 +134,13 @@ def _take_corrections(matches: Sequence[Match], remarks: Remarks) -> None:
         if len(match.masks) < 2:
             continue
         edited = [mask for mask in match.masks if mask.is_edited and not mask.tag]
-        if not edited and not has_two_sets and max(match.masks, key=_saved_at).is_drawn:
-            edited = [mask for mask in match.masks if mask.is_drawn]
+        drawn = [mask for mask in match.masks if mask.is_drawn and not mask.tag]
+        if not edited and not has_two_sets and drawn and max(match.masks, key=_saved_at) in drawn:
+            edited = drawn
         kept = _newest_versions(edited or match.masks)
-        replaced += [f"{kept[0].path} for {old.path}" for old in match.masks if old not in kept]
+        replaced += [
+            f"{_successor(old, kept).path} for {old.path}" for old in match.masks if old not in kept
+        ]
         match.masks = kept
     if replaced:
         remarks.notes.append(corrections_note(replaced))
@@ -146,16 +152,23 @@ def corrections_note(replaced: Sequence[str]) -> str:
 
 def _newest_versions(masks: Sequence[Entry]) -> list[Entry]:
     """Of one mask in several formats, or saved by Slicer in several places, the last."""
+    is_edited = any(mask.is_edited for mask in masks)
     versions = defaultdict(list)
     for mask in masks:
-        versions[() if mask.is_edited else mask.folders, mask.tag, identity(mask.stem)].append(mask)
+        versions[() if is_edited else mask.folders, mask.tag, identity(mask.stem)].append(mask)
     kept = []
     for group in versions.values():
         is_resaved = len({mask.suffix.lower() for mask in group}) == len(group)
-        if group[0].is_edited or (is_resaved and not any(mask.is_drawn for mask in group)):
+        if edited := [mask for mask in group if mask.is_edited]:
+            group = [max(edited, key=_saved_at)]
+        elif is_resaved and not any(mask.is_drawn for mask in group):
             group = [max(group, key=_saved_at)]
         kept += group
     return kept
+
+
+def _successor(old: Entry, kept: Sequence[Entry]) -> Entry:
+    return next((mask for mask in kept if mask.tag == old.tag), kept[0])
 
 
 def _saved_at(mask: Entry) -> int:
@@ -206,35 +219,46 @@ def _image_readings(matches: Sequence[Match]) -> str:
     )
 
 
-def _name_classes(matches: Sequence[Match]) -> bool:
-    """A folder of masks inside each case's own, whose files have names that recur: classes."""
-    masks = [(mask, match.images[0]) for match in matches for mask in match.masks]
+def _name_classes(matches: Sequence[Match]) -> None:
+    """Tag the files in a case's own folder of masks, if their names are those of classes."""
+    folders = []
+    for match in matches:
+        plain = [mask for mask in match.masks if not mask.is_edited]
+        if plain and all(_is_class_file(mask, match.images[0]) for mask in plain):
+            folders.append(plain)
+    names = Counter(_class_in(mask) for folder in folders for mask in folder)
+    # One name alone may be that of a label map, such as `organs`.
+    are_several = len(names) > 1 and (len(folders) == 1 or max(names.values()) > 1)
+    are_counted = len(set(map(skeleton, names))) == 1
+    if not are_several or (are_counted and not all(name.startswith("class") for name in names)):
+        return
+    for mask in chain(*folders, (mask for m in matches for mask in m.masks if mask.is_edited)):
+        if _class_in(mask) in names:
+            mask.tag = _class_in(mask)
 
-    def is_class_file(mask: Entry, image: Entry) -> bool:
-        in_own_folder = mask.place.holds_masks and mask.folders != image.folders
-        is_inside = mask.place.context == image.place.context[: len(mask.place.context)]
-        terms = identity(mask.stem)
-        is_named = terms and not terms[0].isdigit() and _RATER_WORDS.isdisjoint(terms)
-        is_own_name = set(terms) - set(identity(image.stem)) and not occurs_in(
-            image.stem, mask.stem
-        )
-        return bool(in_own_folder and is_inside and is_named and is_own_name and not mask.is_drawn)
 
-    plain = [(mask, image) for mask, image in masks if not mask.is_edited]
-    if not plain or not all(is_class_file(mask, image) for mask, image in plain):
-        return False
-    stems = Counter(mask.stem for mask, _ in plain)
-    are_instances = len(stems) > 1 and len({skeleton(stem) for stem in stems}) == 1
-    if are_instances or (len(matches) > 1 and max(stems.values()) == 1):
-        return False
-    for mask, _ in plain:
-        mask.tag = mask.stem
-    return True
+def _is_class_file(mask: Entry, image: Entry) -> bool:
+    in_own_folder = mask.place.holds_masks and mask.folders != image.folders
+    is_inside = mask.place.context == image.place.context[: len(mask.place.context)]
+    is_below = mask.place.context[-1:] == (image.stem,)  # as `predict --format per-class` writes
+    terms = identity(mask.stem)
+    is_named = terms and not terms[0].isdigit() and _RATER_WORDS.isdisjoint(terms)
+    is_new = set(terms) - set(identity(image.name())) and not occurs_in(image.stem, mask.stem)
+    return bool(
+        in_own_folder and (is_inside or is_below) and is_named and is_new and not mask.is_drawn
+    )
+
+
+def _class_in(mask: Entry) -> str:
+    """`liver`, also for `liver_mask` and for Slicer's `liver-label`."""
+    return re.sub(r"(?i)[-_ .](label|mask|seg)$", "", mask.stem)
 
 
 def _rival_masks(matches: Sequence[Match]) -> str:
     """A message, unless the masks of each case are instances or hold their own names."""
-    several = [match for match in matches if len(match.masks) > 1]
+    several = [
+        match for match in matches if len(match.masks) > 1 and not all(m.tag for m in match.masks)
+    ]
     is_regular = len(several) == len(matches) > 1 and len({len(m.masks) for m in several}) == 1
     stems = Counter(mask.stem for match in several for mask in match.masks)
 
