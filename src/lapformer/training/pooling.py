@@ -70,8 +70,10 @@ class _Normalise(torch.autograd.Function):
         _, by_weight, by_bias = torch.ops.aten.native_batch_norm_backward(
             outer, x, weight, None, None, mean, inverse, True, epsilon, [False, True, True]
         )
-        # With x̂ the normalised map: scale · (outer − mean(outer) − x̂ · mean(outer · x̂)).
-        scale = weight * inverse
-        slope, shift = _total(torch.stack([by_weight, by_bias])) * (-scale / count)
+        # With x̂ the normalised map: weight · inverse · (outer − mean(outer) − x̂ · mean(outer · x̂)).
+        slope, shift = _total(torch.stack([by_weight, by_bias])) * (weight * inverse / -count)
         by_x = F.batch_norm(x, mean, variance, slope, shift, eps=epsilon)
-        return by_x.addcmul_(outer, scale.to(x.dtype)[:, None, None]), by_weight, by_bias, None
+        # Channel by channel, this kernel scales several times faster than a product does.
+        zero = torch.zeros_like(mean)
+        by_x += F.batch_norm(outer, zero, variance, weight, zero, eps=epsilon)
+        return by_x, by_weight, by_bias, None
