@@ -6,6 +6,7 @@ import torch
 from scipy import ndimage
 from torch.nn import functional as F
 
+from lapformer.nn import attention
 from lapformer.nn.attention import (
     EfficientAttention,
     FrequencyAttention,
@@ -142,3 +143,16 @@ def test_the_hand_written_gradients_are_autograds(sides):
     outer = torch.randn_like(plain)
     gradients = [torch.autograd.grad(y, inputs, outer) for y in (ours, plain)]
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-5), (True, 0.03)])
+def test_the_contexts_gradient_is_autograds(bf16, tolerance):
+    torch.manual_seed(0)
+    keys, values = inputs = [torch.randn(2, 9, width, requires_grad=True) for width in (4, 5)]
+    with torch.autocast("cpu", enabled=bf16):
+        ours = attention.context(keys, values)
+    outer = torch.randn_like(ours)
+    gradients = [
+        torch.autograd.grad(y, inputs, outer) for y in (ours, keys.softmax(dim=1).mT @ values)
+    ]
+    torch.testing.assert_close(*gradients, atol=tolerance, rtol=0)

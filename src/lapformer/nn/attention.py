@@ -6,11 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lapformer.nn.gradients import TokenContext, is_trained_eagerly
 from lapformer.nn.layers import depthwise
 
 
 def context(keys: Tensor, values: Tensor) -> Tensor:
     """(softmax over tokens of keys)ᵀ values: (B, N, K), (B, N, V) -> (B, K, V)."""
+    if is_trained_eagerly(keys):
+        return TokenContext.apply(keys, values)
     weights = (keys - keys.detach().amax(dim=1, keepdim=True)).exp_()
     # Dividing the small product saves a pass over the map, and keeps the sum in float32.
     total = weights.sum(dim=1).float()

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lapformer.nn.architecture import kronecker_side
-from lapformer.nn.gradients import DepthwiseWeights
+from lapformer.nn.gradients import DepthwiseWeights, is_trained_eagerly
 
 
 def channels_first(x: Tensor) -> Tensor:
@@ -19,7 +19,7 @@ def channels_last(x: Tensor) -> Tensor:
 def depthwise(x: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
     """Convolve each channel with its own (C, 1, k, k) kernel, with zero padding."""
     width, _, size, _ = (int(side) for side in kernel.shape)
-    if size > 3 and x.is_cpu and kernel.requires_grad and bias is not None:
+    if size > 3 and bias is not None and is_trained_eagerly(kernel):
         return DepthwiseWeights.apply(depthwise(x, kernel.detach(), bias.detach()), x, kernel, bias)
     return channels_last(F.conv2d(channels_first(x), kernel, bias, padding=size // 2, groups=width))
 
