@@ -92,7 +92,7 @@ sys.addaudithook(watch)
 from lapformer.cli import main
 from lapformer.model.runtimes import choice
 
-choice.WORTH_TORCH, choice.cpu_has_bf16 = 0, lambda: True
+choice.WORTH_TORCH, choice.WORTH_BF16, choice.cpu_has_bf16 = 0, 0, lambda: True
 data, model = sys.argv[1:]
 for words in (
     ["predict", f"{data}/images", "--model", model, "--out", "masks", "--report"],

@@ -58,8 +58,10 @@ def test_a_failed_export_gives_a_warning_and_no_graph(model, monkeypatch, caplog
 def test_a_long_scan_goes_to_torch_only_where_that_is_faster(model, monkeypatch):
     monkeypatch.setattr(choice, "may_have_gpu", lambda: True)  # a driver, but a torch for CPUs
     monkeypatch.setattr(choice, "choose_device", lambda _: torch.device("cpu"))
-    for has_bf16, expected in ((False, OnnxRuntime), (True, TorchRuntime)):
-        monkeypatch.setattr(choice, "uses_bf16", lambda *_, answer=has_bf16: answer)
+    cases = (False, 0, OnnxRuntime), (True, 8e6, OnnxRuntime), (True, 0, TorchRuntime)
+    for has_bf16, least_parameters, expected in cases:
+        monkeypatch.setattr(choice, "cpu_has_bf16", lambda answer=has_bf16: answer)
+        monkeypatch.setattr(choice, "WORTH_BF16", least_parameters)
         runtimes = Runtimes(model, "auto", "auto")
         assert isinstance(runtimes.suited_to(LONG_SCAN), expected)
         assert isinstance(runtimes.suited_to(1), OnnxRuntime)
@@ -67,6 +69,7 @@ def test_a_long_scan_goes_to_torch_only_where_that_is_faster(model, monkeypatch)
 
 def test_without_torch_a_long_scan_stays_with_onnx(model, monkeypatch):
     monkeypatch.setattr(choice, "cpu_has_bf16", lambda: True)
+    monkeypatch.setattr(choice, "WORTH_BF16", 0)
     monkeypatch.setitem(sys.modules, "torch", None)
     monkeypatch.delitem(sys.modules, "lapformer.model.runtimes.torch")
     assert isinstance(Runtimes(model, "auto", "auto").suited_to(LONG_SCAN), OnnxRuntime)

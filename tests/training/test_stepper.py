@@ -1,6 +1,9 @@
 """The step on different machines: with workers, short of memory, and with no compiler."""
 
+import os
+import signal
 import subprocess
+from pathlib import Path
 
 import psutil
 import pytest
@@ -9,10 +12,14 @@ from helpers import TINY, weight_gap
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import lapformer
 from lapformer import LapformerError
-from lapformer.training import optimisers, stepper
+from lapformer.errors import Interrupted
+from lapformer.model import onnx_graph
+from lapformer.training import memory, optimisers, stepper
+from lapformer.training.learner import Learner
 from lapformer.training.losses import Objective
 from lapformer.training.pooling import pool_batch_norms
 
@@ -21,7 +28,12 @@ ONE_STEP = TINY | {"steps": 1, "batch_size": 5, "no_validation": True}
 
 @pytest.fixture(autouse=True)
 def no_graph(monkeypatch):
-    monkeypatch.setattr("lapformer.model.onnx_graph._without_weights", lambda *_: None)
+    """Every export fails, which also saves its time."""
+
+    def fail(*_):
+        raise RuntimeError("Unsupported operator")
+
+    monkeypatch.setattr(onnx_graph, "_without_weights", fail)
 
 
 @pytest.fixture
@@ -93,6 +105,87 @@ def test_out_of_memory_shrinks_the_micro_batch(phantoms, tmp_path, monkeypatch):
     crops_seen(monkeypatch, most=0)
     with pytest.raises(LapformerError, match="smaller --patch or --size"):
         lapformer.train(phantoms, tmp_path / "hopeless", **settings)
+
+
+def test_accumulation_gives_the_mean_of_the_pieces_gradients(phantoms, tmp_path, monkeypatch):
+    forward, pieces = Objective.forward, []
+
+    def differentiating(self, *inputs):
+        loss = forward(self, *inputs)
+        weights = self.network.hidden_matrices()
+        pieces.append(
+            dict(zip(weights, torch.autograd.grad(loss, weights, retain_graph=True), strict=True))
+        )
+        return loss
+
+    monkeypatch.setattr(Objective, "forward", differentiating)
+    lapformer.train(phantoms, tmp_path / "run", micro_batch=3, **ONE_STEP)
+    two_crops, three_crops = pieces
+    for weight in two_crops:
+        expected = (2 * two_crops[weight] + 3 * three_crops[weight]) / 5
+        assert (weight.grad - expected).norm() < 1e-3 * expected.norm() + 1e-8
+
+
+def test_a_run_resumed_elsewhere_takes_that_machines_choices(phantoms, tmp_path, monkeypatch):
+    settings, forward, seen = ONE_STEP | {"steps": 2, "precision": "auto"}, Objective.forward, []
+
+    def stopping(self, images, *others):
+        if not seen:
+            os.kill(os.getpid(), signal.SIGINT)
+        seen.append((len(images), torch.is_autocast_enabled("cpu")))
+        return forward(self, images, *others)
+
+    monkeypatch.setattr(Objective, "forward", stopping)
+    monkeypatch.setattr("lapformer.hardware.cpu_has_bf16", lambda: True)
+    with pytest.raises(Interrupted):
+        lapformer.train(phantoms, tmp_path / "run", **settings)
+    monkeypatch.setattr("lapformer.hardware.cpu_has_bf16", lambda: False)
+    for limit in ("MIN_BYTES", "BYTES_PER_CORE"):
+        monkeypatch.setattr(memory, limit, 1)
+    assert lapformer.train(phantoms, tmp_path / "run", **settings).is_finished
+    assert seen == [(5, True)] + [(1, False)] * 5
+
+
+def test_a_run_whose_export_fails_validates_and_finishes(phantoms, scan, tmp_path, caplog):
+    run = lapformer.train(phantoms, tmp_path / "run", **TINY, steps=1)
+    assert "no ONNX graph" in caplog.text and not (run.model / "graph.onnx").exists()
+    assert run.result["validation"]["cases"] and lapformer.load(run).predict(scan).mask.size
+
+
+def test_training_goes_on_while_excel_holds_the_curves(phantoms, tmp_path, monkeypatch):
+    replace, refusals = Path.replace, []
+
+    def as_on_windows(source, target):
+        if target.name == "curves.csv" and target.exists():
+            refusals.append(PermissionError())
+            refusals[-1].winerror = 32
+            raise refusals[-1]
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    settings = ONE_STEP | {"steps": 3, "checkpoint_seconds": 0}
+    assert lapformer.train(phantoms, tmp_path / "run", **settings).is_finished and refusals
+
+
+def test_a_step_asks_nothing_that_apples_gpus_lack(phantoms, tmp_path, monkeypatch):
+    """MPS has no float64, and copies a view in full, however much it overlaps itself."""
+    step, faults, sizes = Learner.__call__, set(), []
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, _types, arguments=(), keywords=None):
+            for tensor in (each for each in arguments if isinstance(each, torch.Tensor)):
+                sizes.append(tensor.nbytes)
+                if tensor.dtype == torch.float64:
+                    faults.add(operation)
+            return operation(*arguments, **keywords or {})
+
+    def watched(*arguments):
+        with Watch():
+            return step(*arguments)
+
+    monkeypatch.setattr(Learner, "__call__", watched)
+    lapformer.train(phantoms, tmp_path / "run", **ONE_STEP)
+    assert not faults and max(sizes) < 10e6
 
 
 def test_the_default_goes_on_where_compiling_fails(phantoms, tmp_path, monkeypatch, caplog):

@@ -157,17 +157,6 @@ def test_the_cache_is_reused_until_files_or_settings_change(phantoms, tmp_path):
     assert (written(), written(classes=["smooth"])) == (1, 8)
 
 
-def test_accumulation_takes_nearly_the_same_step(phantoms, tmp_path):
-    from lapformer.training.stepper import Stepper
-
-    losses = []
-    for micro_batch in (8, 4):
-        plan, cache = planned(phantoms, tmp_path, batch_size=8, micro_batch=micro_batch)
-        stepper = Stepper(cache, plan, Settings.resolve(BRIEF, "small"), choose_device("cpu"))
-        losses.append(float(stepper(0)))
-    assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.03)
-
-
 @pytest.mark.parametrize("recipe", [{}, {"recipe": "paper", "detail_width": 0, "working_size": 64}])
 def test_bf16_takes_nearly_the_same_steps(phantoms, tmp_path, recipe):
     from lapformer.training.stepper import Stepper

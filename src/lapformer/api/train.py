@@ -26,6 +26,7 @@ from lapformer.training.cache import Cache, build_cache
 from lapformer.training.distributed import process_group, wait_for_all
 from lapformer.training.keywords import Keywords
 from lapformer.training.loop import fit
+from lapformer.training.memory import fitted_to
 from lapformer.training.plan import Plan
 from lapformer.training.planner import make_plan, open_training_data
 from lapformer.training.run_folder import Position, Run
@@ -138,6 +139,7 @@ def _prepare(
     cache = None
     if rank == 0:
         if run.has_begun:
+            run.save_plan(fitted_to(device, run.plan, settings))
             cache = build_cache(data, run.plan.spec, folder)
         else:
             plan, cache = make_plan(data, settings, device, folder, start, teacher)

@@ -1,4 +1,7 @@
-"""The plan: every choice made from the data and the hardware, frozen when a run starts."""
+"""The plan: every choice made from the data and the hardware, frozen when a run starts.
+
+Only the precision and the micro-batch are chosen anew when it is resumed.
+"""
 
 import math
 from typing import Any, Literal
@@ -24,11 +27,11 @@ class Plan(Config):
     steps: int | None
     minutes: float | None
     batch_size: int
-    micro_batch: int
+    micro_batch: int = 1
     patch: tuple[int, int]
     augmentation: float
     symmetry: Symmetry
-    bf16: bool
+    bf16: bool = False
     shrink: float = 1.0
     """How many of a typical image's own pixels lie along one working pixel."""
 

@@ -10,7 +10,6 @@ import torch
 
 from lapformer.data.labelled import LabelledData, open_labelled
 from lapformer.errors import LapformerError
-from lapformer.hardware import uses_bf16
 from lapformer.model.postprocess import candidate_rules
 from lapformer.model.spec import Flip, ModelSpec, Preprocessing
 from lapformer.model.store import Model
@@ -22,7 +21,7 @@ from lapformer.training.cache import Cache, build_cache
 from lapformer.training.distortions import Symmetry
 from lapformer.training.fine_tuning import inherited_labels, inherited_scale
 from lapformer.training.grid import choose_preprocessing
-from lapformer.training.memory import choose_micro_batch
+from lapformer.training.memory import fitted_to
 from lapformer.training.plan import Plan
 from lapformer.training.settings import Settings
 from lapformer.training.start import Start
@@ -63,7 +62,6 @@ def make_plan(
     world = rank_and_world()[1]
     affordable = BATCH_PIXELS[device.type] // math.prod(patch)
     batch_size = settings.batch_size or world * min(32, max(4, affordable))
-    bf16 = uses_bf16(device, settings.precision)
     steps, minutes = _budget(settings, cache, trained, batch_size)
 
     symmetry: Symmetry = "any" if settings.mirror else "none"
@@ -82,22 +80,18 @@ def make_plan(
     with seeded(0):
         network = build_network(spec.architecture)
     parameters = sum(weight.numel() for weight in network.parameters())
-    crops = max(1, batch_size // world)
     plan = Plan(
         spec=spec.but(provenance=spec.provenance | {"parameters": parameters}),
         cases=data.digests(),
         steps=steps,
         minutes=minutes,
         batch_size=batch_size,
-        micro_batch=settings.micro_batch
-        or choose_micro_batch(crops, patch, spec.architecture, bf16, device),
         patch=patch,
         augmentation=_strength(data) if settings.augmentation is None else settings.augmentation,
         symmetry=symmetry,
-        bf16=bf16,
         shrink=round(float(np.median([entry.shrink for entry in cache.entries])), 2),
     )
-    return plan, cache
+    return fitted_to(device, plan, settings), cache
 
 
 def _model_spec(

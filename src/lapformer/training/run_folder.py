@@ -123,10 +123,13 @@ class Run:
             raise LapformerError(f"Another process is training in {self.folder}.") from error
 
     def begin(self, settings: Settings, plan: Plan, data: LabelledData) -> None:
-        files.write_text(self._plan, plan.model_dump_json(indent=2) + "\n")
+        self.save_plan(plan)
         if names := [case.name for case in data.split.test]:
             files.write_text(self.folder / "test_images.txt", "\n".join(names) + "\n")
         files.write_text(self._settings, tomli_w.dumps(settings.model_dump(exclude_none=True)))
+
+    def save_plan(self, plan: Plan) -> None:
+        files.write_text(self._plan, plan.model_dump_json(indent=2) + "\n")
 
     def save_checkpoint(self, state: dict[str, Tensor], position: Position) -> None:
         tensors = {name: tensor.cpu().contiguous() for name, tensor in state.items()}

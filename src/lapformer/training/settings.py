@@ -124,10 +124,6 @@ class Hyperparameters(Config):
     batch_size: PositiveInt | None = Field(
         None, description="Slices in a step, over all processes. Default: from the device."
     )
-    micro_batch: PositiveInt | None = Field(
-        None,
-        description="Slices that one process holds at once. Default: as many as fit the memory.",
-    )
     patch: tuple[PositiveInt, PositiveInt] | None = Field(
         None, description="Rows and columns of a training crop. Default: from the working size."
     )
@@ -152,15 +148,19 @@ class Hyperparameters(Config):
         None,
         description="Flip and turn freely. Default: pictures whose classes keep to no side.",
     )
-    precision: Precision = Field(
-        "auto", description="Default: bf16 where the hardware is faster at it."
-    )
 
 
 class Machine(Config):
     """Where the run executes. These may change when it is resumed."""
 
     device: Device = Field("auto", description="Default: a GPU if there is one.")
+    precision: Precision = Field(
+        "auto", description="Default: bf16 where the hardware is faster at it."
+    )
+    micro_batch: PositiveInt | None = Field(
+        None,
+        description="Slices that one process holds at once. Default: as many as fit the memory.",
+    )
     compile: bool | None = Field(
         None, description="Use torch.compile. Default: on CUDA, for runs long enough to repay it."
     )

@@ -5,12 +5,14 @@ from functools import cached_property
 
 from lapformer.config import Device, Precision
 from lapformer.errors import LapformerError
-from lapformer.hardware import choose_device, cpu_has_bf16, may_have_gpu, uses_bf16
+from lapformer.hardware import choose_device, cpu_has_bf16, may_have_gpu
 from lapformer.model.runtimes.interface import Runtime
 from lapformer.model.store import Model
 
 # Below this many pixels × parameters, importing torch costs more than bf16 or a GPU gives back.
 WORTH_TORCH = 2e13
+# On a CPU, a network with fewer parameters is as quick in ONNX Runtime's float32 as in bf16.
+WORTH_BF16 = 8e6
 
 
 class Runtimes:
@@ -40,13 +42,13 @@ class Runtimes:
     @cached_property
     def _torch_is_faster(self) -> bool:
         may_use_gpu = self.device == "auto" and may_have_gpu()
-        if not (may_use_gpu or (self.precision == "auto" and cpu_has_bf16())):
+        bf16_pays = self.precision == "auto" and self._parameters > WORTH_BF16 and cpu_has_bf16()
+        if not (may_use_gpu or bf16_pays):
             return False
         try:
-            device = choose_device(self.device)
+            return choose_device(self.device).type != "cpu" or bf16_pays
         except ImportError:  # a light install
             return False
-        return device.type != "cpu" or uses_bf16(device, self.precision)
 
     @cached_property
     def _onnx(self) -> Runtime:
