@@ -78,7 +78,7 @@ def our_step(data, cache_folder, given, peer=False):
 
     if peer:
         import dynunet
-    settings = Settings.resolve({"preset": "synapse", "steps": 100} | given, "small")
+    settings = Settings.resolve({"preset": "synapse", "steps": 100} | given)
     device = choose_device(settings.device)
     plan, cache = make_plan(open_training_data(data, settings), settings, device, cache_folder)
     with dynunet.as_network() if peer else nullcontext():

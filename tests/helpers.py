@@ -17,6 +17,17 @@ TINY = {
     "device": "cpu",
     "precision": "float32",
 }
+BRIEF = TINY | {"steps": 3}
+
+
+def planned(data, cache, **given):
+    """The plan and the cache of a brief run."""
+    from lapformer.hardware import choose_device
+    from lapformer.training.planner import make_plan, open_training_data
+    from lapformer.training.settings import Settings
+
+    settings = Settings.resolve(BRIEF | given)
+    return make_plan(open_training_data(data, settings), settings, choose_device("cpu"), cache)
 
 
 def flags(settings):

@@ -50,7 +50,7 @@ def test_orthogonalising_evens_the_singular_values(shape):
 
 
 def test_the_papers_recipe():
-    settings = Settings.resolve({"recipe": "paper"}, "small")
+    settings = Settings.resolve({"recipe": "paper"})
     optimisers = Optimisers(Objective(LaplacianFormer(), 0), settings, bf16=False)
     update = optimisers.updates[0]
     assert (settings.size, settings.batch_size) == ("paper", 24)
@@ -69,7 +69,7 @@ def test_the_papers_recipe():
 )
 def test_bad_settings_are_named(given_, message):
     with pytest.raises(LapformerError, match=message):
-        Settings.resolve(given_, "small")
+        Settings.resolve(given_)
 
 
 def augmented(distortion, images, labels):

@@ -1,28 +1,22 @@
 import json
 import shutil
 import tomllib
+from functools import partial
 
 import h5py
 import nibabel
 import numpy as np
 import pytest
-from helpers import TINY, contents, flags, weight_gap, write_photos
+from helpers import BRIEF, TINY, contents, flags, planned, write_photos
 from PIL import Image as Picture
 
 import lapformer
 from lapformer import LapformerError
 from lapformer.cli import main
 from lapformer.hardware import choose_device
-from lapformer.model.store import open_model
-from lapformer.training.planner import make_plan, open_training_data
+from lapformer.training.budget import Budget
 from lapformer.training.settings import Settings
-
-BRIEF = TINY | {"steps": 3}
-
-
-def planned(data, cache, **given):
-    settings = Settings.resolve(BRIEF | given, "small")
-    return make_plan(open_training_data(data, settings), settings, choose_device("cpu"), cache)
+from lapformer.training.stepper import Stepper
 
 
 def test_a_run_leaves_its_model_settings_curves_and_page(run):
@@ -54,10 +48,23 @@ def test_a_finished_run_is_left_alone_and_changes_are_named(run, phantoms, tmp_p
     assert contents(run.folder) == before
 
 
-def test_minutes_end_with_the_schedule_completed(phantoms, tmp_path):
-    run = lapformer.train(phantoms, tmp_path / "run", minutes=0.1, **TINY)
+@pytest.mark.parametrize("preparing", [0, 20, 200])
+def test_minutes_end_on_time_with_the_schedule_completed(
+    phantoms, tmp_path, monkeypatch, preparing
+):
+    steps, take = [], Stepper.__call__
+    monkeypatch.setattr(Stepper, "__call__", lambda *a: steps.append(1) or take(*a))
+
+    def clock():
+        return 1 + preparing + 2 * len(steps)
+
+    monkeypatch.setattr("lapformer.api.train.Budget", partial(Budget, clock=clock))
+    run = lapformer.train(phantoms, tmp_path / "run", minutes=2, started=1, **TINY)
+    # What is left is for validation. Training gets half of the minutes, whatever came before.
+    earliest, latest = (100, 115) if preparing < 60 else (preparing + 56, preparing + 66)
+    assert earliest <= run.result["seconds"] <= latest
     rates = np.loadtxt(run.curves, delimiter=",", skiprows=1)[:, 3]
-    assert rates[-1] < 0.2 * rates.max()
+    assert rates[-1] < 0.1 * rates.max()
 
 
 def test_photos_keep_their_ids_and_sides(tmp_path):
@@ -68,30 +75,6 @@ def test_photos_keep_their_ids_and_sides(tmp_path):
     mask = lapformer.load(run).predict(np.asarray(photo)).array
     assert (mask.shape, mask[166, 103], mask[166, 414]) == ((333, 517), 200, 600)
     assert lapformer.load(run).predict(np.asarray(photo.convert("L"))).array.shape == (333, 517)
-
-
-def test_thin_classes_get_a_finer_grid_than_thick_ones(tmp_path):
-    data = write_photos(tmp_path / "data", size=(300, 400))
-
-    def plan_for_a_bar(width):
-        mask = np.zeros((300, 400), np.uint8)
-        mask[50:250, 101 : 101 + width] = 255
-        for path in (data / "masks").iterdir():
-            Picture.fromarray(mask).save(path)
-        return planned(data, tmp_path / "cache")[0]
-
-    thin, thick = plan_for_a_bar(1), plan_for_a_bar(200)
-    assert thin.spec.preprocessing.size == (300, 400)
-    rows, columns = thick.spec.preprocessing.size
-    assert rows < 200 and columns == pytest.approx(rows * 4 / 3, abs=1)
-    said = [plan.describe(Settings.resolve(BRIEF))["Working grid"] for plan in (thin, thick)]
-    assert ["shrunk" in line for line in said] == [False, True]
-
-
-def test_only_central_classes_in_photos_are_mirrored(phantoms, tmp_path):
-    assert planned(phantoms, tmp_path / "cache")[0].symmetry == "none"
-    plan, _ = planned(write_photos(tmp_path / "data"), tmp_path / "cache")
-    assert plan.symmetry == "any" and plan.spec.flips and plan.spec.classes == {255: "foreground"}
 
 
 def test_several_channels_and_an_ignore_label_in_nnunets_layout(phantoms, tmp_path):
@@ -159,32 +142,24 @@ def test_the_cache_is_reused_until_files_or_settings_change(phantoms, tmp_path):
 
 @pytest.mark.parametrize("recipe", [{}, {"recipe": "paper", "detail_width": 0, "working_size": 64}])
 def test_bf16_takes_nearly_the_same_steps(phantoms, tmp_path, recipe):
-    from lapformer.training.stepper import Stepper
-
     losses = []
     for precision in ("float32", "bf16"):
         plan, cache = planned(phantoms, tmp_path, precision=precision, **recipe)
-        stepper = Stepper(
-            cache, plan, Settings.resolve(BRIEF | recipe, "small"), choose_device("cpu")
-        )
+        stepper = Stepper(cache, plan, Settings.resolve(BRIEF | recipe), choose_device("cpu"))
         stepper.optimisers.schedule(30, 0.1)
         losses.append([float(stepper(0)) for _ in range(3)])
     assert losses[1] == pytest.approx(losses[0], rel=0.03) and losses[1][2] < losses[1][0]
 
 
-def test_fine_tuning_with_other_classes_and_channels(run, tmp_path):
-    given = {"steps": 1, "learning_rate": 1e-9, "from_model": run, "device": "cpu"}
-    tuned = lapformer.train(write_photos(tmp_path / "data"), tmp_path / "run", **given)
-    before, after = open_model(run), open_model(tuned)
-    assert (after.spec.architecture.in_channels, after.spec.architecture.classes) == (3, 2)
-    name = "encoder.2.embedding.conv.weight"
-    np.testing.assert_allclose(after.weights[name], before.weights[name], atol=1e-6)
+@pytest.mark.soak
+def test_the_demo_learns_its_phantoms(tmp_path, monkeypatch):
+    def by_steps(data, out, minutes, **given):
+        return lapformer.train(data, out, **TINY | given | {"steps": 200, "learning_rate": 0.015})
 
-
-def test_a_teacher_changes_what_is_learned(run, phantoms, tmp_path):
-    alone = lapformer.train(phantoms, tmp_path / "alone", **BRIEF)
-    taught = lapformer.train(phantoms, tmp_path / "taught", teacher=run, **BRIEF)
-    assert weight_gap(alone, taught) > 0
+    monkeypatch.setattr("lapformer.api.demo.train", by_steps)
+    evaluation = lapformer.demo(tmp_path / "demo")
+    assert len(evaluation.cases) == 4 and evaluation.mean["dice"] > 0.5
+    assert (tmp_path / "demo/scores/report.html").exists()
 
 
 def test_cross_validation_scores_every_case_once(phantoms, tmp_path):

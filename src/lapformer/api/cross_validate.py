@@ -1,6 +1,6 @@
 """One run for each fold, and one table over all of them."""
 
-from typing import Any
+from typing import Unpack
 
 from lapformer.api.train import resolve_settings, train
 from lapformer.data.layouts import find_dataset
@@ -8,6 +8,7 @@ from lapformer.errors import LapformerError
 from lapformer.files import Location, as_path
 from lapformer.parallel import rank_and_world
 from lapformer.report.evaluation import Evaluation
+from lapformer.training.keywords import Keywords
 from lapformer.training.run_folder import Run
 
 
@@ -15,14 +16,14 @@ def cross_validate(
     data: Location,
     out: Location,
     config: Location | None = None,
-    **given: Any,
+    **given: Unpack[Keywords],
 ) -> Evaluation:
     """Train `out`/fold0, fold1, …, each with the whole budget, and score every case once.
 
     It takes `train`'s settings, and resumes as `train` does.
     """
     out = as_path(out, "out")
-    settings = resolve_settings(Run(out / "fold0"), config, given)
+    settings = resolve_settings(Run(out / "fold0"), config, dict(given))
     if settings.fold is not None or settings.no_validation:
         raise LapformerError("Cross-validation uses every fold; leave out fold and no_validation.")
     if rank_and_world()[1] > 1:

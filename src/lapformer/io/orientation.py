@@ -50,7 +50,9 @@ class Stacking:
             orders = [order for order in orders if order[0] == across]
         axes = max(orders, key=lambda order: np.abs(cosines[range(3), order]).sum())
         flipped = np.flatnonzero(cosines[range(3), axes] < 0)
-        return cls(axes, tuple(flipped.tolist()), tuple(geometry.spacing_mm[a] for a in axes))
+        # A tilt changes a header's last digits, which must not decide how sizes are rounded.
+        spacing_mm = tuple(float(f"{geometry.spacing_mm[axis]:.6g}") for axis in axes)
+        return cls(axes, tuple(flipped.tolist()), spacing_mm)
 
     def to_stack(self, array: np.ndarray) -> np.ndarray:
         """(..., *grid) -> (..., slices, rows, columns)."""

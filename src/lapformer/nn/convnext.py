@@ -29,6 +29,13 @@ _RENAMES = (
 )
 
 
+def timm_name(name: str) -> str:
+    """What the ImageNet file calls one of our tensors."""
+    for pattern, replacement in _RENAMES:
+        name = re.sub(pattern, replacement, name)
+    return name
+
+
 class Patches(nn.Module):
     """A linear layer on square patches that do not overlap. The last ones may be incomplete."""
 
@@ -86,9 +93,7 @@ class ConvNext(nn.ModuleList):
         """Take timm's tensors. `mix` is (3, in_channels): red, green and blue from our inputs."""
         state = {}
         for ours, expected in self.state_dict().items():
-            name = ours
-            for pattern, replacement in _RENAMES:
-                name = re.sub(pattern, replacement, name)
+            name = timm_name(ours)
             shape = (WIDTHS[0], 3, 4, 4) if name == "stem.0.weight" else expected.shape
             if name not in tensors or tensors[name].numel() != torch.Size(shape).numel():
                 raise LapformerError(f"its tensor {name} is missing or has another shape")

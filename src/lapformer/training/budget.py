@@ -2,12 +2,13 @@
 
 import math
 import time
+from collections.abc import Callable
 
 from lapformer.data.labelled import LabelledData
 from lapformer.training.plan import Plan
 from lapformer.training.run_folder import Position
 
-FINISHING_SECONDS = 5.0  # the graph, the plot and the page
+FINISHING_SECONDS = 5.0  # the graph, the reference, the plot and the page
 PREDICTION_COST = 0.3  # of training on as many pixels
 SECONDS_PER_CASE, SECONDS_PER_VOXEL = 0.01, 5e-8  # reading and scoring
 MIN_TRAINING_SHARE = 0.5  # of the minutes, however long preparing and validating take
@@ -17,9 +18,17 @@ SLOW_FIRST_STEPS = 5  # allocation and compilation say nothing about the pace
 class Budget:
     """A run by minutes keeps back the time that validation will take, judged by its own pace."""
 
-    def __init__(self, plan: Plan, data: LabelledData, position: Position, started: float) -> None:
-        self.plan = plan
-        self.zero = time.monotonic() - position.seconds if position.step else started
+    def __init__(
+        self,
+        plan: Plan,
+        data: LabelledData,
+        position: Position,
+        started: float,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        """`started` is the reading of `clock`, in seconds, from which a new run's minutes count."""
+        self.plan, self.clock = plan, clock
+        self.zero = clock() - position.seconds if position.step else started
         self.first_step = position.step + SLOW_FIRST_STEPS
         self.paced_from = self.latest = self.seconds()
 
@@ -34,7 +43,7 @@ class Budget:
 
     def seconds(self) -> float:
         """Since the run began, without the time for which it stood still."""
-        return time.monotonic() - self.zero
+        return self.clock() - self.zero
 
     def advance(self, position: Position) -> float:
         """The progress, 0..1, after the step that has just ended."""

@@ -173,11 +173,11 @@ class Machine(Config):
 
 class Settings(Machine, Design, Hyperparameters, Grid, DataOptions, Goal):
     @classmethod
-    def resolve(cls, given: Mapping[str, Any], default_size: Size = "small") -> Self:
+    def resolve(cls, given: Mapping[str, Any]) -> Self:
         """Fill what was not given from the named size and recipe."""
         name = Goal.checked({"recipe": given.get("recipe", "fast")}, "Bad setting").recipe
-        values = {"size": default_size, **RECIPES[name].defaults, **given}
-        design = SIZES.get(values["size"], SIZES[default_size])
+        values = {"size": "small", **RECIPES[name].defaults, **given}
+        design = SIZES.get(values["size"], SIZES["small"])
         return cls.checked(design | values, "Bad setting")
 
     @model_validator(mode="after")

@@ -1,11 +1,13 @@
 """The weights that a run starts from."""
 
+import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from lapformer.data.identity import was_trained_on
 from lapformer.data.labelled import LabelledData
 from lapformer.errors import LapformerError
 from lapformer.model.spec import ModelSpec
@@ -19,6 +21,8 @@ from lapformer.training.losses import Objective
 from lapformer.training.plan import Plan
 from lapformer.training.provenance import origin_of
 from lapformer.training.settings import Settings
+
+log = logging.getLogger(__name__)
 
 MIDDLE_SLICE_SHARE = 0.8  # of a first kernel that was made for one picture
 
@@ -57,7 +61,9 @@ def choose_start(data: LabelledData, settings: Settings) -> Start | None:
     has_depth = all(data.measured[case.name].shape[0] > 1 for case in data.split.train)
     if has_depth and settings.size == "small" and VOLUME_START.is_dir():
         model = open_model(VOLUME_START)
-        return Start(origin_of(model, "lapformer's start for volumes"), model)
+        if not _has_seen_held_out_cases(model, data):
+            return Start(origin_of(model, "lapformer's start for volumes"), model)
+        log.info("Our start for volumes has seen some of the held-out scans, and is not used.")
     path = imagenet.download()
     return _from_file(path) if path else None
 
@@ -68,6 +74,12 @@ def initial_objective(plan: Plan, settings: Settings, start: Start | None) -> Ob
     if start:
         start.load_into(objective.network, plan.spec)
     return objective
+
+
+def _has_seen_held_out_cases(model: Model, data: LabelledData) -> bool:
+    held_out = (data.facts.get(case.name) for case in (*data.split.val, *data.split.test))
+    histories = [model.spec.provenance]
+    return any(was_trained_on(facts.image_digest, histories) for facts in held_out if facts)
 
 
 def _from_file(path: Path) -> Start:
