@@ -2,27 +2,26 @@
 
 It takes any `lapformer` command, so the peer gets the same plan, recipe, clock and predictor:
 
-    python benchmarks/dynunet.py train DATA --preset synapse --minutes 10 --out RUN
+    python benchmarks/dynunet.py train DATA --network dynunet --pretrained none --out RUN
     python benchmarks/dynunet.py predict SCANS --model RUN --out MASKS
 """
 
 import sys
-from unittest.mock import patch
 
 import torch
 from monai.networks.nets import DynUNet
-from torch import nn
 
 from lapformer.cli import main
-from lapformer.nn.network import LaplacianFormer
+from lapformer.nn.interface import PEERS, Network, Outputs, Stage
+from lapformer.nn.layers import channels_last
 
 FILTERS = (16, 32, 64, 128, 192)
 
 
-class Peer(nn.Module):
+class Peer(Network):
     def __init__(self, architecture):
         super().__init__()
-        self.architecture = architecture.but(widths=FILTERS[2:])  # for the deep supervision
+        self.architecture = architecture
         self.unet = DynUNet(
             spatial_dims=2,
             in_channels=architecture.in_channels,
@@ -36,26 +35,30 @@ class Peer(nn.Module):
         self.classifier = self.unet.output_block
         del self.unet.output_block, self.unet.skip_layers
 
-    def logits_and_stages(self, images):
+    @property
+    def stages(self):
+        return [Stage(1 << level, FILTERS[level]) for level in (2, 3, 4)]
+
+    def outputs(self, images):
         x, skips = images.contiguous(memory_format=torch.channels_last), []
         for block in (self.unet.input_block, *self.unet.downsamples):
             x = block(x)
             skips.append(x)
-        stages = [self.unet.bottleneck(x)]
+        features = torch.cat([skip.mean(dim=(2, 3)) for skip in skips], dim=1)
+        maps = [self.unet.bottleneck(x)]
         for block in self.unet.upsamples:
-            stages.append(block(stages[-1], skips.pop()))
-        logits = self.classifier(stages[-1]).contiguous()
-        return logits, [stage.permute(0, 2, 3, 1) for stage in stages[:3]]
+            maps.append(block(maps[-1], skips.pop()))
+        coarse = [channels_last(each) for each in reversed(maps[:3])]
+        return Outputs(self.classifier(maps[-1]).contiguous(), coarse, features)
 
-    def forward(self, images):
-        return self.logits_and_stages(images)[0]
+    def hidden_matrices(self):
+        return [weight for weight in self.unet.parameters() if weight.ndim > 1]
+
+    def activations_per_pixel(self):
+        return sum(12 * width // 4**level for level, width in enumerate(FILTERS))
 
 
-def as_network():
-    """A context in which every network that lapformer builds is the peer."""
-    return patch.object(LaplacianFormer, "of", Peer)
-
+PEERS["dynunet"] = Peer
 
 if __name__ == "__main__":
-    with as_network():
-        sys.exit(main())
+    sys.exit(main())

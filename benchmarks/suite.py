@@ -19,9 +19,10 @@ from queue import Queue
 
 import numpy as np
 
+PROGRAM = Path(__file__).parents[1] / "src/lapformer/__main__.py"
 ON_CPU_CLOCK = (
-    "import runpy, time; time.monotonic = time.process_time; "
-    "runpy.run_module('lapformer', run_name='__main__')"
+    "import runpy, sys, time; time.monotonic = time.process_time; "
+    "runpy.run_path(sys.argv.pop(1), run_name='__main__')"
 )
 
 
@@ -43,8 +44,8 @@ def run_task(task: Path, options: argparse.Namespace, settings: list[str], core:
         environment["PYTHONPATH"] = str(options.source)
 
     def lapformer(*arguments: object) -> bytes:
-        start = ["-c", ON_CPU_CLOCK] if options.cpu_clock else ["-m", "lapformer"]
-        command = ["taskset", "-c", core, sys.executable, *start, *arguments]
+        python = [sys.executable, "-P", *(["-c", ON_CPU_CLOCK] if options.cpu_clock else [])]
+        command = ["taskset", "-c", core, *python, options.program, *arguments]
         with (out / "log.txt").open("a") as log:
             return subprocess.check_output(list(map(str, command)), stderr=log, env=environment)
 
@@ -73,6 +74,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--cases", type=int, help="train on only this many")
     parser.add_argument("--source", type=Path, help="the src folder of another version")
+    parser.add_argument("--program", type=Path, default=PROGRAM, help="a peer's script")
     parser.add_argument(
         "--cpu-clock", action="store_true", help="count processor time, on a busy machine"
     )
