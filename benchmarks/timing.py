@@ -10,6 +10,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
+import psutil
+
 _MAXRSS_PER_MIB = 2**20 if sys.platform == "darwin" else 2**10
 
 
@@ -24,12 +26,22 @@ def of_command(*arguments, repeats=1):
     costs = []
     for _ in range(repeats):
         started = time.perf_counter()
-        child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            raise RuntimeError(f"{arguments} failed")
-        costs.append(Cost(time.perf_counter() - started, usage.ru_maxrss / _MAXRSS_PER_MIB))
+        usage = usage_of(*arguments)
+        costs.append(Cost(time.perf_counter() - started, mib_of(usage)))
     return statistics.median_low(costs)
+
+
+def usage_of(*arguments):
+    """Run `python ARGUMENTS`, and return the resources that it used."""
+    child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise RuntimeError(f"{arguments} failed")
+    return usage
+
+
+def mib_of(usage):
+    return usage.ru_maxrss / _MAXRSS_PER_MIB
 
 
 def of_call(prepare, *arguments, warm_ups=0, repeats=1):
@@ -62,5 +74,6 @@ def _timed(prepare, arguments, warm_ups, repeats):
     if _uses_gpu():
         peak = sys.modules["torch"].cuda.max_memory_allocated() / 2**20
     else:
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _MAXRSS_PER_MIB
+        helpers = sum(child.memory_info().rss for child in psutil.Process().children())
+        peak = mib_of(resource.getrusage(resource.RUSAGE_SELF)) + helpers / 2**20
     return Cost(statistics.median(seconds[warm_ups:]), peak)

@@ -149,7 +149,8 @@ def test_a_run_resumed_elsewhere_takes_that_machines_choices(phantoms, tmp_path,
 def test_a_run_whose_export_fails_validates_and_finishes(phantoms, scan, tmp_path, caplog):
     run = lapformer.train(phantoms, tmp_path / "run", **TINY, steps=1)
     assert "no ONNX graph" in caplog.text and not (run.model / "graph.onnx").exists()
-    assert run.result["validation"]["cases"] and lapformer.load(run).predict(scan).mask.size
+    assert run.result["validation"]["cases"]
+    assert lapformer.load(run).predict(scan).array.shape == (64, 64, 12)
 
 
 def test_training_goes_on_while_excel_holds_the_curves(phantoms, tmp_path, monkeypatch):

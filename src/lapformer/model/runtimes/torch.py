@@ -17,7 +17,7 @@ class TorchRuntime(Runtime):
         self.device = choose_device(device)
         self.bf16 = uses_bf16(self.device, precision)
         on_cpu = self.device.type == "cpu"
-        self.batch_pixels = 110_000 if on_cpu else 2_000_000
+        self.batch_pixels = 220_000 if on_cpu else 2_000_000
         self.network = model.network().requires_grad_(False)
         self.network.fold_batch_norms()
         self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
