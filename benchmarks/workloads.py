@@ -1,6 +1,4 @@
-"""The inputs and the calls that `speed.py` times. Imports are local, to keep its process light."""
-
-from contextlib import nullcontext
+"""The inputs and the calls that the timing scripts share. Imports are local, to keep them light."""
 
 
 def clinical_ct(scan, out, slices=None):
@@ -69,20 +67,17 @@ def authors_step(checkout, device, batch_size):
     return authors.training_step(authors.network(checkout, device), batch_size)
 
 
-def our_step(data, cache_folder, given, peer=False):
+def our_step(data, cache_folder, given):
     """The product's own step: sampling, reading, augmentation, loss, optimiser and averaging."""
     from lapformer.hardware import choose_device
     from lapformer.training.planner import make_plan, open_training_data
     from lapformer.training.settings import Settings
     from lapformer.training.stepper import Stepper
 
-    if peer:
-        import dynunet
     settings = Settings.resolve({"preset": "synapse", "steps": 100} | given)
     device = choose_device(settings.device)
     plan, cache = make_plan(open_training_data(data, settings), settings, device, cache_folder)
-    with dynunet.as_network() if peer else nullcontext():
-        stepper = Stepper(cache, plan, settings, device)
+    stepper = Stepper(cache, plan, settings, device)
     stepper.optimisers.schedule(0, 0.0)
     return stepper
 
@@ -94,18 +89,3 @@ def seconds_per_step(run):
     steps, seconds = np.loadtxt(run.curves, delimiter=",", skiprows=1, usecols=(0, 1)).T
     half = len(steps) // 2
     return (seconds[-1] - seconds[half]) / (steps[-1] - steps[half])
-
-
-def agreement(first, second):
-    """The share of voxels on which two mask files agree."""
-    import lapformer
-
-    return float((lapformer.read_mask(first).array == lapformer.read_mask(second).array).mean())
-
-
-def call(verb, *arguments):
-    """One of the package's verbs; the last argument is a folder to make outputs in."""
-    import lapformer
-
-    function, (*inputs, folder, suffix) = getattr(lapformer, verb), arguments
-    return lambda number: function(*inputs, folder / f"{verb}-{number}{suffix}")
