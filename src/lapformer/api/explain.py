@@ -21,6 +21,7 @@ from lapformer.model.preprocess import Slices
 from lapformer.model.scaling import to_network_range
 from lapformer.model.segmentation import Segmentation
 from lapformer.model.segmenter import Segmenter, load, model_names
+from lapformer.model.tiles import Tile, cover
 from lapformer.nn.probes import BlockResponse, block_responses, grad_cam
 from lapformer.report import explanation as figures
 from lapformer.report.rendering import SliceView
@@ -106,8 +107,11 @@ def explain(
 
 
 def responses_at(segmenter: Segmenter, slices: Slices, index: int) -> list[BlockResponse]:
-    working = min(index // slices.group, slices.count - 1)
-    return block_responses(segmenter.network, _tensor(NetworkInputs(slices), working))
+    """To one slice or, if that is cut into tiles, to the middle one."""
+    working, tiles = min(index // slices.group, slices.count - 1), cover(slices.size)
+    tile = tiles[len(tiles) // 2]
+    image = _tensor(NetworkInputs(slices, tile.size), working, tile)
+    return block_responses(segmenter.network, image)
 
 
 def _named_models(given: Location | Sequence[Location]) -> dict[str, Segmenter]:
@@ -142,15 +146,19 @@ def _grad_cam(
     segmenter: Segmenter, slices: Slices, numbers: Sequence[int], shown_in: np.ndarray
 ) -> np.ndarray:
     """(slices, rows, columns) in 0..1. For several classes, the highest of theirs."""
-    inputs, heat = NetworkInputs(slices), np.zeros(slices.stack.shape[1:], np.float32)
+    tiles, heat = cover(slices.size), np.zeros(slices.stack.shape[1:], np.float32)
+    inputs = NetworkInputs(slices, tiles[0].size)
     for working in np.unique(shown_in // slices.group).tolist():
-        maps = [grad_cam(segmenter.network, _tensor(inputs, working), n) for n in numbers]
-        cam = np.max(maps, axis=0)[inputs.content]
+        cam = np.zeros(slices.size, np.float32)
+        for tile in tiles:
+            image = _tensor(inputs, working, tile)
+            maps = [grad_cam(segmenter.network, image, number) for number in numbers]
+            tile.add(np.max(maps, axis=0)[inputs.content], cam)
         placed = SliceScores(cam[None], slices.box, slices.stack.shape[2:]).placed(cam)
         heat[working * slices.group : (working + 1) * slices.group] = placed
     heat /= max(float(heat.max()), 1e-30)
     return heat
 
 
-def _tensor(inputs: NetworkInputs, working: int) -> torch.Tensor:
-    return torch.from_numpy(to_network_range(inputs.batch([working])))
+def _tensor(inputs: NetworkInputs, working: int, tile: Tile) -> torch.Tensor:
+    return torch.from_numpy(to_network_range(inputs.batch([working], tile.region)))

@@ -136,7 +136,8 @@ def _network(spec: ModelSpec) -> list[str]:
     sentence += f", as implemented in {' on '.join(software)}" if software else ""
     start = "It started from random weights." if "parent" in facts else ""
     if parent := facts.get("parent"):
-        start = f"It started from the weights of {_cited(parent)}."
+        part = "The encoder alone" if facts.get("parent_is_encoder") else "It"
+        start = f"{part} started from the weights of {_cited(parent)}."
     teacher = facts.get("teacher")
     return [
         f"{sentence}.",

@@ -119,6 +119,7 @@ def _model_spec(
         design["backbone"] = "convnext-atto"
     history = {
         "parent": start.origin if start else None,
+        "parent_is_encoder": bool(start and start.encoder),
         "teacher": provenance.origin_of(teacher, settings.teacher or "") if teacher else None,
         "trained_on": provenance.trained_on(data, start.model if start else None),
     }
