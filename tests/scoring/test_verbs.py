@@ -10,6 +10,8 @@ from masks import AFFINE, save, save_picture, stripes
 
 from lapformer import compare, evaluate
 from lapformer.cli import main
+from lapformer.data.labelled import open_labelled
+from lapformer.data.options import DataOptions
 from lapformer.data.presets import SYNAPSE_CLASSES, TRANSUNET_CLASSES
 from lapformer.errors import LapformerError
 
@@ -50,6 +52,15 @@ def test_out_draws_on_the_images_beside_the_truth_and_may_be_the_predictions_fol
     scans = [file.read_text() for file in (predicted / "report_files").iterdir()]
     assert len(scans) == 5 and all('"image":' in scan for scan in scans)
     assert evaluate(predicted, truth).to_json() == first.to_json()
+
+
+def test_the_split_is_the_one_that_train_makes(phantoms, capsys):
+    held = open_labelled(phantoms, DataOptions(fold=1, folds=3)).split.val
+    options = ["--split", "val", "--fold", "1", "--folds", "3", "--json"]
+    assert main(["evaluate", str(phantoms / "masks"), str(phantoms), *options]) == 0
+    results = json.loads(capsys.readouterr().out)
+    assert [case["name"] for case in results["cases"]] == [case.name for case in held]
+    assert not results["without_prediction"]
 
 
 def test_a_broken_image_costs_only_its_picture(folders, tmp_path):

@@ -52,6 +52,7 @@ def evaluate(
         trust_ids: Match classes by id, whatever their names and their overlap say.
         pictures: False writes the tables alone.
         split: Take only this split of the truth.
+        preset, fold, folds, other_split, skip_incomplete: As `train` splits a data set.
         masks, background, unlabelled_slices, allow_gaps, series: As `train` reads a data set.
         spacing_mm: The step along each axis, for volumes that have no geometry.
         overwrite: Replace files in `out` that are not this function's, or that were edited.

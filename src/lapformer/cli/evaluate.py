@@ -45,6 +45,16 @@ class Scoring:
     """Where the images are: a folder, or a pattern within TRUTH, as for train."""
     masks: Annotated[str | None, _TRUTH] = None
     """Where the true masks are within TRUTH, such as {case}/*_seg.nii.gz."""
+    preset: Annotated[Literal["synapse", "isic"] | None, _TRUTH] = None
+    """For --split: that of a public data set."""
+    fold: Annotated[int | None, _TRUTH] = None
+    """For --split: the fold that train held back."""
+    folds: Annotated[int, _TRUTH] = 5
+    """For --split: the number of folds."""
+    other_split: Annotated[Literal["train", "val", "test", "skip"] | None, _TRUTH] = None
+    """For --split: that of the cases which have none, where the others have one."""
+    skip_incomplete: Annotated[bool, _TRUTH] = False
+    """Leave out the cases that lack a channel."""
     background: Annotated[int | None, _TRUTH] = None
     """The masks' background, where it is not 0."""
     ignore_label: Annotated[int | None, _TRUTH] = None

@@ -19,6 +19,11 @@ class Keywords(TypedDict, total=False):
 
     split: SplitName | None
     masks: str | None
+    preset: Literal["synapse", "isic"] | None
+    fold: int | None
+    folds: int
+    other_split: Literal["train", "val", "test", "skip"] | None
+    skip_incomplete: bool
     background: int | None
     unlabelled_slices: Literal["ignore", "background"] | None
     allow_gaps: bool
