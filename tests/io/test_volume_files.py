@@ -14,6 +14,7 @@ from lapformer import io
 from lapformer.errors import LapformerError
 from lapformer.io.formats import itk_writing
 from lapformer.io.image import Geometry, Mask
+from lapformer.io.orientation import Stacking, acquisition_plane
 
 IDS = np.random.default_rng(0).integers(0, 4, (7, 9, 5)).astype(np.uint8)
 AFFINE = np.array([[0, -0.8, 0, 30], [1.5, 0, 0, -20], [0, 0, 2.5, 7], [0, 0, 0, 1]])
@@ -226,3 +227,11 @@ def test_a_link_to_itself_is_one_named_error(tmp_path):
     assert found.errors == io.find_sources([tmp_path / "loop.nii"]).errors
     assert len(found.errors) == 1 and "loop.nii is a link" in found.errors[0]
     assert found.other_files == (tmp_path / "notes.txt",)
+
+
+def test_a_single_sagittal_slice_is_one_slice(tmp_path):
+    values = np.arange(96 * 80, dtype=np.int16).reshape(1, 96, 80)
+    nib.save(nib.Nifti1Image(values, np.eye(4)), tmp_path / "slice.nii")
+    image = io.read_image(tmp_path / "slice.nii")
+    stacking = Stacking.of(image.geometry, acquisition_plane(image.geometry))
+    assert stacking.to_stack(image.array).shape == (1, 1, 80, 96)

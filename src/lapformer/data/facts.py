@@ -65,7 +65,7 @@ def gather_facts(image: Image, mask: Mask, ignore_label: int | None = None) -> C
         image.modality,
         minimum=ranges[:, 0],
         maximum=ranges[:, 1],
-        sample=_finite(np.stack([channel[everywhere] for channel in image.array])),
+        sample=_finite(image.array[:, *everywhere]),
         foreground_sample=_finite(
             _labelled_values(image.array, mask.array, _spread(labelled, wanted), ignore_label)
         ),
@@ -104,7 +104,9 @@ def _labelled_values(
 
 
 def _finite(values: np.ndarray) -> np.ndarray:
-    return values[:, np.isfinite(values).all(axis=0)].astype(np.float32)
+    if values.dtype.kind == "f":
+        values = values[:, np.isfinite(values).all(axis=0)]
+    return values.astype(np.float32)
 
 
 def _finite_range(channel: np.ndarray) -> tuple[float, float, bool]:

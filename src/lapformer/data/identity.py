@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,20 @@ def image_digest(image: Image) -> str:
 
     Models store what this gives, so it must never change.
     """
-    shape = image.geometry.shape
-    lattice = []
-    for length in shape:
-        steps = np.arange(0, length, max(1, length // _SAMPLES[len(shape)]))
-        lattice.append(np.union1d(steps, length - 1 - steps))
-    sample = np.nan_to_num(image.array[np.ix_(np.arange(len(image.array)), *lattice)].astype("<f4"))
-    digest = hashlib.sha256(str(sorted(shape)).encode())
-    digest.update(np.sort(sample, axis=None).tobytes())
-    return digest.hexdigest()
+    sample, shape = image.array, image.geometry.shape
+    lattice = [_steps(length, _SAMPLES[len(shape)]) for length in shape]
+    if tuple(map(len, lattice)) != shape:
+        sample = sample[np.ix_(np.arange(len(sample)), *lattice)]
+    values = sample.astype("<f4").ravel("K")
+    if sample.dtype.kind == "f":
+        values = np.nan_to_num(values)
+    return hashlib.sha256(str(sorted(shape)).encode() + np.sort(values).tobytes()).hexdigest()
+
+
+@lru_cache(maxsize=64)
+def _steps(length: int, count: int) -> np.ndarray:
+    steps = np.arange(0, length, max(1, length // count))
+    return np.union1d(steps, length - 1 - steps)
 
 
 def trained_on(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lapformer.data import checks
-from lapformer.data.codebook import Codebook, Decoding, make_codebook
+from lapformer.data.codebook import Decoding, make_codebook
 from lapformer.data.dataset import Case, Dataset
 from lapformer.data.layouts import TABLE_SUFFIXES, finished, read_table
 from lapformer.data.layouts.masks_alone import read_masks_alone
@@ -15,7 +15,7 @@ from lapformer.data.loading import decode, read_stored
 from lapformer.data.names import split_named
 from lapformer.data.options import DataOptions
 from lapformer.data.pairing import pair
-from lapformer.data.survey import in_threads
+from lapformer.data.threads import read_each
 from lapformer.errors import LapformerError
 from lapformer.io import Source, read_channels
 from lapformer.io.coding import Evidence, examine
@@ -130,7 +130,7 @@ def open_masks(
     """
     stored = _Store(options, grid_of)
     errors: list[str] = []
-    evidence = in_threads(lambda c: examine(stored(c), c.masks[0].source), cases, errors)
+    evidence = read_each(lambda c: examine(stored(c), c.masks[0].source), cases, errors)
     if errors:
         raise LapformerError(errors[0])
     if predicted:
@@ -146,29 +146,18 @@ def open_masks(
         for case, each in zip(cases, evidence, strict=True)
     )
     masks = MaskSet(codebook.labels, has_table, (), stored, decodings)
-    return (
-        masks
-        if predicted
-        else replace(
-            masks,
-            warnings=_check(masks, list(zip(cases, evidence, strict=True)), codebook, options),
-        )
-    )
+    if predicted:
+        return masks
+    evidence_of = {case.name: each for case, each in zip(cases, evidence, strict=True)}
 
-
-def _check(
-    masks: MaskSet, cases: Sequence[tuple[Case, Evidence]], codebook: Codebook, options: DataOptions
-) -> tuple[str, ...]:
-    def facts_of(examined: tuple[Case, Evidence]) -> checks.MaskFacts:
-        case, evidence = examined
+    def facts_of(case: Case) -> checks.MaskFacts:
         ids = masks.read(case).array
-        return checks.mask_facts(ids, count_ids(ids), masks.labels.ignore, evidence)
+        return checks.mask_facts(ids, count_ids(ids), masks.labels.ignore, evidence_of[case.name])
 
-    errors: list[str] = []
-    facts = in_threads(facts_of, cases, errors)
+    facts = read_each(facts_of, cases, errors)
     if stops := [*errors, *checks.label_stops(facts, codebook, options)]:
         raise LapformerError(stops[0])
-    return tuple(checks.solid_void(facts, codebook, options))
+    return replace(masks, warnings=tuple(checks.solid_void(facts, codebook, options)))
 
 
 def _has_background(

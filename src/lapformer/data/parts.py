@@ -8,7 +8,7 @@ from lapformer.data.duplicates import Fingerprint, find_duplicates, fingerprint
 from lapformer.data.names import SplitName
 from lapformer.data.options import DataOptions
 from lapformer.data.splits import split_cases
-from lapformer.data.survey import in_threads
+from lapformer.data.threads import read_each
 from lapformer.errors import LapformerError, listing
 from lapformer.io import read_channels
 
@@ -46,6 +46,6 @@ def _sides(
     if with_copies and split.val and not is_given:
         cases = [case for case in dataset.cases if case.images]
         unreadable: list[str] = []  # reported when they are used
-        copies = find_duplicates(dict(in_threads(read, cases, unreadable)))
+        copies = find_duplicates(dict(read_each(read, cases, unreadable)))
         split = split_cases(dataset, options, copies)
     return split.by_name()

@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from lapformer.data import checks
 from lapformer.data.codebook import Codebook, Decoding, make_codebook
@@ -13,17 +12,14 @@ from lapformer.data.duplicates import Fingerprint, find_duplicates, fingerprint
 from lapformer.data.facts import CaseFacts, gather_facts
 from lapformer.data.loading import decode, load_case, read_case
 from lapformer.data.options import DataOptions
+from lapformer.data.threads import read_each
 from lapformer.errors import LapformerError, listing
 from lapformer.io import ReadOptions, align
 from lapformer.io.coding import Evidence, examine
 from lapformer.io.image import Image, Mask
 from lapformer.labels import Labels
-from lapformer.parallel import cores
 
-_MAX_THREADS = 4  # each holds one case in memory
 _MOST_NOTES = 5
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 Measure = Callable[[Image, Mask], Any]
 
@@ -107,7 +103,7 @@ def survey(
             fingerprint(image),
         )
 
-    readings = in_threads(read, dataset.cases, errors)
+    readings = read_each(read, dataset.cases, errors)
     try:
         codebook = make_codebook([each.evidence for each in readings], dataset.legend, options)
     except LapformerError as error:
@@ -119,7 +115,7 @@ def survey(
     # Each mask was decoded on its own evidence. The few that the others overrule are read again.
     decodings = {r.case.name: d for r, d in zip(readings, codebook.decodings, strict=True)}
     overruled = [each.case for each in readings if _is_overruled(each, decodings[each.case.name])]
-    again = in_threads(lambda c: read(c, (decodings[c.name], codebook.labels)), overruled, errors)
+    again = read_each(lambda c: read(c, (decodings[c.name], codebook.labels)), overruled, errors)
     readings = list({each.case.name: each for each in (*readings, *again)}.values())
 
     facts = {each.case.name: each.facts for each in readings}
@@ -145,23 +141,6 @@ def survey(
         tuple(doubts),
         tuple(_notes(dataset, readings, codebook.labels)),
     )
-
-
-def in_threads(
-    function: Callable[[_Item], _Result], items: Sequence[_Item], errors: list[str]
-) -> list[_Result]:
-    """The results in order; the message of each item that fails goes to `errors`."""
-
-    def attempt(item: _Item) -> _Result | LapformerError:
-        try:
-            return function(item)
-        except LapformerError as error:
-            return LapformerError(str(error))  # without the traceback, which holds the voxels
-
-    with ThreadPoolExecutor(min(_MAX_THREADS, cores())) as pool:
-        outcomes = list(pool.map(attempt, items))
-    errors += [str(each) for each in outcomes if isinstance(each, LapformerError)]
-    return [each for each in outcomes if not isinstance(each, LapformerError)]
 
 
 def _is_overruled(reading: _Reading, final: Decoding) -> bool:

@@ -188,7 +188,7 @@ def _with_distinct_names(sources: list[Source]) -> Iterator[Source]:
         if len(group) == 1:
             yield group[0]
             continue
-        folders = [source.location.absolute().parent.parts for source in group]
+        folders = [tuple(_absolute(source.location).split(os.sep)[:-1]) for source in group]  # noqa: PTH206
         for source, folder in zip(group, folders, strict=True):
             telling = [part for part in folder if not all(part in other for other in folders)]
             suffix = split_suffix(source.location)[1] if folders.count(folder) > 1 else ""

@@ -1,12 +1,13 @@
 """What there is to read, before any of it is read."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-# Each format is the name of its module in `lapformer.io.formats`. Longer suffixes come first.
+# Each format is the name of its module in `lapformer.io.formats`.
 FORMAT_OF_SUFFIX = {
     **dict.fromkeys((".nii.gz", ".nii", ".hdr", ".hdr.gz", ".img", ".img.gz"), "nifti"),
     **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd"), "itk"),
@@ -15,6 +16,7 @@ FORMAT_OF_SUFFIX = {
     **dict.fromkeys((".npy.h5", ".h5", ".hdf5", ".npz"), "arrays"),
     **dict.fromkeys((".dcm", ".dicom", ".ima"), "dicom"),
 }
+_SUFFIX = re.compile(f"(?:{'|'.join(map(re.escape, FORMAT_OF_SUFFIX))})$", re.IGNORECASE)
 SLICER_SUFFIX = ".seg.nrrd"
 
 
@@ -114,9 +116,8 @@ class Found:
 
 def split_suffix(path: Path) -> tuple[str, str]:
     """(stem, lower-case format suffix). Other dots belong to the stem."""
-    lowered = path.name.lower()
-    suffix = next((suffix for suffix in FORMAT_OF_SUFFIX if lowered.endswith(suffix)), "")
-    return path.name[: len(path.name) - len(suffix)], suffix
+    found = _SUFFIX.search(name := path.name)
+    return (name[: found.start()], found[0].lower()) if found else (name, "")
 
 
 def format_module(format: str) -> ModuleType:

@@ -1,6 +1,7 @@
 """What the format modules hand over and take back."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -118,7 +119,8 @@ def ends_in_channels(shape: Sequence[int]) -> bool:
 def slabs(array: np.ndarray) -> Iterator[np.ndarray]:
     """Views of about a million values that cover the array, cut along its slowest axis."""
     ordered = array.squeeze() if array.size > 1 else array
-    ordered = ordered.transpose(np.argsort([-abs(s) for s in ordered.strides], kind="stable"))
+    strides = ordered.strides
+    ordered = ordered.transpose(sorted(range(ordered.ndim), key=lambda axis: -abs(strides[axis])))
     step = max(1, _SLAB_VALUES * len(ordered) // ordered.size)
     for start in range(0, len(ordered), step):
         yield ordered[start : start + step]
@@ -126,12 +128,12 @@ def slabs(array: np.ndarray) -> Iterator[np.ndarray]:
 
 def count_ids(array: np.ndarray) -> dict[int, int]:
     """Voxels per value, zero included, of an array of small non-negative integers."""
-    counts = np.zeros(int(array.max()) + 1, np.int64)
+    counts = Counter[int]()
     for slab in slabs(array):
-        counts += np.bincount(slab[slab != 0], minlength=len(counts))
-    counts[0] = array.size - counts.sum()
-    present = np.flatnonzero(counts)
-    return dict(zip(present.tolist(), counts[present].tolist(), strict=True))
+        own = np.bincount(slab[slab != 0])
+        counts.update({i: own.item(i) for i in own.nonzero()[0].tolist()})
+    counts[0] = array.size - counts.total()
+    return {i: count for i, count in sorted(counts.items()) if count}
 
 
 def compact(array: np.ndarray) -> np.ndarray:

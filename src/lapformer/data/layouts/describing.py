@@ -15,7 +15,7 @@ from lapformer.data.names import (
     words,
 )
 
-_SAMPLE = 100
+_SAMPLE = 200
 _BOUNDARY = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
 _FIELD = re.compile(r"(\{\w+\})")
 
@@ -30,10 +30,8 @@ def patterns_of(matches: Sequence[Match], with_modalities: bool = False) -> tupl
 
     `with_modalities` lets a word such as `CT` be the {case}, where each patient has several.
     """
-    unusual = {_shape(match): match for match in matches}
-    sample = [*matches[:: max(1, len(matches) // _SAMPLE)], *list(unusual.values())[:_SAMPLE]]
     images, masks = [], []
-    for match in sample:
+    for match in sample_of(matches):
         case = _common_part(match, with_modalities)
         images += [_template(entry, case, "{channel}") for entry in match.images]
         masks += [_template(entry, case, "{class}") for entry in match.masks]
@@ -41,6 +39,12 @@ def patterns_of(matches: Sequence[Match], with_modalities: bool = False) -> tupl
     # One {split} must read the same wherever it stands.
     image_pattern, mask_pattern = (re.sub(r"(\{split\}.*)\{split\}", r"\1*", p) for p in patterns)
     return image_pattern, mask_pattern
+
+
+def sample_of(matches: Sequence[Match]) -> list[Match]:
+    """Some hundred, spread over all, and one of each shape of name."""
+    unusual = {_shape(match): match for match in matches}
+    return [*matches[:: max(1, len(matches) // _SAMPLE)], *list(unusual.values())[:_SAMPLE]]
 
 
 def kind_of(entry: Entry, match: Match) -> tuple[str, ...]:

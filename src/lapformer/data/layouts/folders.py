@@ -9,7 +9,7 @@ from pathlib import Path
 from lapformer.data.dataset import GUESSED, Case, Dataset
 from lapformer.data.layouts.annotations import per_picture, read_annotations
 from lapformer.data.layouts.by_names import match_by_names
-from lapformer.data.layouts.describing import options_text, patterns_of
+from lapformer.data.layouts.describing import options_text, patterns_of, sample_of
 from lapformer.data.layouts.entries import Entry, Match, entries_of
 from lapformer.data.layouts.patterns import Fields, Pattern, match_by_fields, select, with_fields
 from lapformer.data.layouts.readings import (
@@ -251,13 +251,17 @@ def _reproduces(files: Listing, patterns: tuple[str, str], matches: Sequence[Mat
             if match.masks
         }
 
+    # They are tried on a sample of the cases, and on all files that are in no case.
+    tried = sample_of(matches)
+    untried = {e for match in set(matches).difference(tried) for e in (*match.images, *match.masks)}
+    files = replace(files, entries=[entry for entry in files.entries if entry not in untried])
     remarks = Remarks()
     try:
         images, masks = _patterns(files.root, DataOptions(images=patterns[0], masks=patterns[1]))
         again = _given(files, images, masks, remarks)[0]
     except LapformerError:
         return False
-    return not remarks.ambiguities and table(again) == table(matches)
+    return not remarks.ambiguities and table(again) == table(tried)
 
 
 def _cases(matches: Sequence[Match]) -> list[Case]:

@@ -91,7 +91,7 @@ def _understanding(file: Path) -> Iterator[None]:
         yield
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise LapformerError(f"{file} is not valid JSON: {error}.") from error
-    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise LapformerError(
             f"{file} is not laid out as nnU-Net or the Decathlon write it ({error!r})."
         ) from error
