@@ -63,6 +63,14 @@ def test_the_split_is_the_one_that_train_makes(phantoms, capsys):
     assert not results["without_prediction"]
 
 
+def test_microns_are_measured_truly_and_not_printed_as_zero(case, tmp_path):
+    folder = case("nrrd_microns")
+    (scores,) = evaluate(folder / "predicted", folder / "truth", out=tmp_path).classes.values()
+    assert (scores["hd95"], scores["truth_ml"]) == pytest.approx((0.05, 1.5625e-5))
+    assert "| 0.000016 |" in (tmp_path / "scores.md").read_text()
+    assert "& 0.050 &" in (tmp_path / "scores.tex").read_text()
+
+
 def test_a_broken_image_costs_only_its_picture(folders, tmp_path):
     predicted, truth = folders
     (tmp_path / "data/img/img0001.nii.gz").write_bytes(b"truncated")

@@ -1,5 +1,6 @@
 """One table of text, for the terminal, Markdown, HTML or LaTeX; and how scores are worded."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -45,16 +46,23 @@ def score_label(score: str, distance_unit: str) -> str:
 def format_score(score: str, value: float | None, interval: Sequence[float] | None = None) -> str:
     if value is None:
         return NO_VALUE
-    digits = 2 if score in DISTANCES else 1 if score.endswith("_ml") else 4
+    digits = 4
+    if score in DISTANCES or score.endswith("_ml"):
+        digits = _decimals(value, 2 if score in DISTANCES else 1)
     bounds = f" ({interval[0]:.{digits}f} to {interval[1]:.{digits}f})" if interval else ""
     return f"{value:.{digits}f}{bounds}"
 
 
 def format_spread(score: str, mean: float | None, deviation: float | None = None) -> str:
     """Mean ± SD, to the digits that a paper prints."""
-    digits = 1 if score in DISTANCES else 3
+    digits = _decimals(mean or 0, 1) if score in DISTANCES else 3
     shown = [f"{value:.{digits}f}" for value in (mean, deviation) if value is not None]
     return " ± ".join(shown).replace("-", "−") or NO_VALUE
+
+
+def _decimals(size: float, usual: int) -> int:
+    """More for what is as small as a microscope's lengths and volumes, to keep two figures."""
+    return 1 - math.floor(math.log10(abs(size))) if 1e-12 < abs(size) < 0.1 else usual
 
 
 def printable(text: str) -> str:

@@ -3,6 +3,7 @@
 const $ = selector => document.querySelector(selector);
 const $$ = selector => [...document.querySelectorAll(selector)];
 const fixed = (value, digits) => value?.toFixed(digits) ?? "–";
+const lengthText = value => (value && value < 0.1 ? value.toPrecision(2) : fixed(value, 1)); // microscopes
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 function element(tag, properties, ...children) {
@@ -23,7 +24,7 @@ const SCORE_COLUMNS = [
   { title: "Dice", value: c => c.dice, text: c => fixed(c.dice, 3), worst: 1 },
   {
     title: "HD95", hint: review.distanceUnit, value: c => c.hd95, worst: -1,
-    text: c => fixed(c.hd95, 1) + (hasStandIn(c) ? "*" : ""), style: c => (hasStandIn(c) ? "flagged" : ""),
+    text: c => lengthText(c.hd95) + (hasStandIn(c) ? "*" : ""), style: c => (hasStandIn(c) ? "flagged" : ""),
   },
   // Once the truth is known, the model's own guess at its Dice is left to the case's details.
   !review.distanceUnit && { title: "Confidence", value: c => c.confidence, text: c => fixed(c.confidence, 3), worst: 1 },
@@ -145,7 +146,7 @@ function classNamedIn(c, text) {
 function listClasses(c, toggle, goTo) {
   const isWhole = value => c.sizeUnit !== "mL" || value === 0 || value >= 100;
   const size = value => (isWhole(value) ? fixed(value, 0) : value.toPrecision(value < 1 ? 2 : 3));
-  const distance = ({ outcome, hd95 }) => (isLost(outcome) ? outcome : outcome === "absent" ? "–" : fixed(hd95, 1));
+  const distance = ({ outcome, hd95 }) => (isLost(outcome) ? outcome : outcome === "absent" ? "–" : lengthText(hd95));
   const columns = [
     c.scores && ["Dice", i => fixed(c.scores[i].dice, 3)],
     c.scores && [`HD95\n${review.distanceUnit}`, i => distance(c.scores[i])],
