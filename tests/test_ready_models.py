@@ -22,6 +22,8 @@ def test_they_are_small_and_have_cards():
     for name in ready_models():
         assert sum(path.stat().st_size for path in (READY_MODELS / name).iterdir()) < 8e6
         assert "research" in (READY_MODELS / name / "README.md").read_text()
+        spec = lapformer.load(name).spec
+        assert spec.reference.features and spec.provenance["credit"] and spec.provenance["terms"]
     assert lapformer.load("abdomen-ct").classes == SYNAPSE_CLASSES
 
 

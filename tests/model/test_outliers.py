@@ -90,6 +90,22 @@ def test_another_texture_of_the_same_brightness_is_unlike_the_training_images(ru
     assert "unlike the training images to the network" in str(result.warnings)
 
 
+def test_skin_lesion_warns_of_other_pictures_and_seldom_of_its_own(shared):
+    segmenter = lapformer.load("skin-lesion")
+    own = sorted(shared.glob("data/isic2017/val/images/*"))[:20]
+    assert len(own) == 20 and sum(bool(segmenter.predict(path).warnings) for path in own) <= 1
+    scan = lapformer.read_image(shared / "data/synapse/img/img0001.nii.gz").array[0]
+    tinted = (scan[..., 100, None] + 125) / 400 * (255, 150, 120)
+    assert "unlike the training images to the network" in str(segmenter.predict(tinted).warnings)
+
+
+@pytest.mark.soak
+def test_the_shrunken_kidney_of_a_synapse_scan_stays(organs, shared):
+    scan = shared / "data/synapse/img/img0008.nii.gz"
+    kidney = organs.predict(scan).volumes()["left kidney"]
+    assert 0 < kidney.ml < 0.1 * organs.spec.reference.sizes[3].least
+
+
 @pytest.mark.soak
 def test_no_synapse_scan_is_warned_of(organs, shared):
     scans = sorted(shared.glob("data/synapse/img/*"))

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 MAX_WORKERS = 8
 USUAL_CONFIDENCE = 0.85  # of a model that stores none
-LOW_BY = 0.04  # this far under the usual confidence, a scan's flips are tried
+LOW_BY = 0.07  # this far under the usual confidence, a scan's flips are tried
 
 
 class _Machine(Config):
