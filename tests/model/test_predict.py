@@ -92,6 +92,14 @@ def test_a_split_and_what_the_model_was_trained_on(run, phantoms, tmp_path):
     assert {name for name, case in every.cases.items() if not case.trained_on} == set(held_back)
 
 
+def test_a_split_follows_the_options_that_train_was_given(case):
+    folder = case("odd_test_folders")
+    options = {"split": "test", "other_split": "test"}
+    assert (
+        len(lapformer.predict(folder / "data", "skin-lesion", folder / "a", **options).masks) == 6
+    )
+
+
 def test_a_cine_is_segmented_frame_by_frame(run, case, tmp_path):
     patient = case("cine_4d") / "data/training/patient001"
     outcome = lapformer.predict(patient, run, tmp_path / "out", uncertainty=True)

@@ -5,6 +5,7 @@ import pytest
 
 import lapformer
 from lapformer import LapformerError
+from lapformer.data.layouts.manifest import is_manifest
 from lapformer.outputs.decisions import read_decisions
 from lapformer.outputs.next_cases import choose
 
@@ -28,6 +29,7 @@ def test_the_review_pages_decisions_steer_the_list(run, tmp_path, caplog):
     most, *_, least = (each.case for each in first.next)
     assert first.cases[most].confidence == min(case.confidence for case in first.cases.values())
     assert len((out / "next.csv").read_text().splitlines()) == 1 + 5
+    assert not is_manifest(out / "next.csv")
 
     review = out / "review.csv"
     review.write_text(f"case,decision,note\n{most},accept,\n{least},reject,too small\n")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from threading import Event
-from typing import TypedDict, TypeGuard, Unpack, overload
+from typing import Literal, TypedDict, TypeGuard, Unpack, overload
 
 import numpy as np
 from pydantic import NonNegativeInt
@@ -32,6 +32,7 @@ from lapformer.outputs.writer import Method
 log = logging.getLogger(__name__)
 
 Models = Location | Sequence[Location] | Segmenter
+OtherSplit = Literal["train", "val", "test", "skip"]
 
 SUGGESTIONS = 5
 
@@ -56,6 +57,9 @@ class FileOptions(ImageOptions, total=False):
     masks: str | None
     preset: str | None
     fold: int | None
+    folds: int
+    other_split: OtherSplit | None
+    skip_incomplete: bool
     series: str | None
     allow_gaps: bool
     trust_grid: bool
@@ -97,6 +101,9 @@ def predict(
     masks: str | None = None,
     preset: str | None = None,
     fold: int | None = None,
+    folds: int = 5,
+    other_split: OtherSplit | None = None,
+    skip_incomplete: bool = False,
     series: str | None = None,
     allow_gaps: bool = False,
     trust_grid: bool = False,
@@ -133,8 +140,9 @@ def predict(
     next = _Choices.checked({"split": split, "format": format, "next": next}, "Bad option").next
     watcher = Watcher(progress, cancel)
     reading = {"series": series, "allow_gaps": allow_gaps, "trust_grid": trust_grid}
-    layout = {"images": images, "masks": masks, "preset": preset, "fold": fold}
-    options = DataOptions.checked(reading | layout, "Bad option")
+    layout = {"images": images, "masks": masks, "skip_incomplete": skip_incomplete}
+    splitting = {"preset": preset, "fold": fold, "folds": folds, "other_split": other_split}
+    options = DataOptions.checked({**reading, **layout, **splitting}, "Bad option")
     if out is None:
         if any((split, only, images, masks, format, report, next, review, accepted_to)):
             raise LapformerError("Without out, predict takes one image and writes nothing.")

@@ -9,9 +9,11 @@ from cyclopts import Group, Parameter
 if TYPE_CHECKING:
     from lapformer.outputs.outcome import Outcome
 
-_INPUTS, _OUTPUTS, _LOOP, _MACHINE = (
+_INPUTS, _OUTPUTS, _LOOP, _SPLIT, _MACHINE = (
     Parameter(group=Group(name, sort_key=position))
-    for position, name in enumerate(("Inputs", "Outputs", "Labelling", "Machine"))
+    for position, name in enumerate(
+        ("Inputs", "Outputs", "Labelling", "With --split: as given to train", "Machine")
+    )
 )
 
 
@@ -27,8 +29,6 @@ def run(
     only: Annotated[Path | None, _INPUTS] = None,
     images: Annotated[str | None, _INPUTS] = None,
     masks: Annotated[str | None, _INPUTS] = None,
-    preset: Annotated[str | None, _INPUTS] = None,
-    fold: Annotated[int | None, _INPUTS] = None,
     series: Annotated[str | None, _INPUTS] = None,
     allow_gaps: Annotated[bool, _INPUTS] = False,
     trust_grid: Annotated[bool, _INPUTS] = False,
@@ -41,6 +41,11 @@ def run(
     next: Annotated[int | None, _LOOP] = None,
     review: Annotated[Path | None, _LOOP] = None,
     accepted_to: Annotated[Path | None, _LOOP] = None,
+    preset: Annotated[Literal["synapse", "isic"] | None, _SPLIT] = None,
+    fold: Annotated[int | None, _SPLIT] = None,
+    folds: Annotated[int, _SPLIT] = 5,
+    other_split: Annotated[Literal["train", "val", "test", "skip"] | None, _SPLIT] = None,
+    skip_incomplete: Annotated[bool, _SPLIT] = False,
     device: Annotated[Literal["auto", "cpu", "cuda", "mps"], _MACHINE] = "auto",
     precision: Annotated[Literal["auto", "float32", "bf16"], _MACHINE] = "auto",
 ) -> int:
@@ -61,8 +66,6 @@ def run(
         only: A text file that names the inputs to take, such as a run's test_images.txt.
         images: Where a data set's images are, as a pattern.
         masks: Where its masks are. They are never inputs.
-        preset: A well-known data set's own split, as in train.
-        fold: With --split train or val, the --fold that the model was trained with.
         series: Read only the DICOM series with this number, UID or description.
         allow_gaps: Accept DICOM series with missing slices or uneven steps.
         trust_grid: Join a case's channels voxel by voxel, whatever their headers say.
@@ -75,6 +78,11 @@ def run(
         next: Name this many cases to correct next. Default: 5 with --split unlabelled.
         review: The decisions saved from the review page. Default: review.csv in --out.
         accepted_to: Copy the masks that were accepted there into this folder of labels.
+        preset: A public data set's own split.
+        fold: The part of the patients that was validated on. The first is 0.
+        folds: The number of parts.
+        other_split: The split of cases that have none, where the others have one.
+        skip_incomplete: Leave out the labelled cases that lack a channel.
         device: Where the network runs.
         precision: auto is bf16 where the hardware is faster at it.
     """

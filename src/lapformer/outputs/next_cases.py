@@ -18,7 +18,7 @@ class Suggestion(NamedTuple):
     confidence: float
     reason: str
     image: Path
-    mask: Path
+    draft: Path  # not `mask`, which would make next.csv a manifest of labels
 
 
 def suggest(
