@@ -126,11 +126,13 @@ def test_a_patients_second_scan_does_not_move_the_first(tmp_path):
     assert held_back("B-03-000", "B-04-002") == ["B-04-001", "B-04-002"]
 
 
-def test_a_handful_is_all_trained_on():
-    cases = [named(f"p{n // 2}_{n}", patient=f"p{n // 2}") for n in range(10)]
+@pytest.mark.parametrize(("count", "patients", "held"), [(5, 5, 0), (10, 2, 0), (10, 5, 2)])
+def test_a_handful_is_all_trained_on(count, patients, held):
+    cases = [named(f"c{n}", patient=f"p{n % patients}") for n in range(count)]
     train, val, _, notes = split_of(cases)
-    assert (len(train), val) == (10, []) and "no validation" in notes[0]
-    assert len(split_of(cases, fold=0)[1]) == 2
+    assert (len(train), len(val)) == (count - held, held)
+    assert held or "no validation" in notes[0]
+    assert len(split_of(cases, fold=0)[1]) == count // patients
 
 
 def test_a_copy_follows_its_original_into_validation():

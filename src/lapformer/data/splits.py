@@ -12,7 +12,8 @@ from lapformer.data.options import DataOptions
 from lapformer.data.presets import preset_of
 from lapformer.errors import LapformerError, counted, listing
 
-HANDFUL = 5  # so few patients are all needed for training, and one would make a poor score
+HANDFUL = 5  # so few cases are all needed for training, and one would make a poor score
+_FEWEST_PATIENTS = 3
 
 Duplicates = Sequence[Sequence[str]]
 
@@ -86,10 +87,15 @@ def pinned(split: Split, dataset: Dataset, splits: Mapping[str, str]) -> Split:
 def _held_back(pool: list[Case], duplicates: Duplicates, folds: int, notes: list[str]) -> set[str]:
     """Each patient's side follows from its own name, so that other patients cannot change it."""
     patients = _by_patient(pool)
-    if len(patients) <= HANDFUL:
+    if len(pool) <= HANDFUL or len(patients) < _FEWEST_PATIENTS:
+        few = (
+            counted(len(pool), "case")
+            if len(pool) <= HANDFUL
+            else counted(len(patients), "patient")
+        )
         notes.append(
-            f"There is no validation: with {counted(len(patients), 'patient')}, every case is "
-            "needed for training. --fold 0 holds some back all the same."
+            f"There is no validation: with only {few}, all is needed for training. "
+            "--fold 0 holds some back all the same."
         )
         return set()
     chosen = [patient for patient in patients if _lot(patient) % folds == folds - 1]
