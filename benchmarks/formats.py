@@ -13,8 +13,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from lapformer import io
-from lapformer.io.formats import read_mask
 from lapformer.io.image import Mask
+from lapformer.io.reading import read_stored_mask
 
 OUTPUTS = {
     "mask.nii.gz": None,
@@ -59,7 +59,9 @@ def main(scan, truth, folder):
         io.check_writable(mask.geometry, folder / name, format)  # imports the format's libraries
         files, writing = timed(io.write_mask, mask, folder / name, format)
         sources = map(io.as_source, files)
-        reading = sum(timed(read_mask, s, io.ReadOptions(), mask.geometry)[1] for s in sources)
+        reading = sum(
+            timed(read_stored_mask, s, io.ReadOptions(), mask.geometry)[1] for s in sources
+        )
         print(f"{name:22} {writing:7.2f} {reading:7.2f} {megabytes(files):7.1f}")
 
     packed = io.PackedProbabilities(classes, slices, np.transpose)

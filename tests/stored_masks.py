@@ -3,14 +3,11 @@
 import numpy as np
 
 from lapformer import io
-from lapformer.io.formats import read_mask
-from lapformer.io.guards import decoding
+from lapformer.io.reading import read_stored_mask
 
 
 def stored(given, grid=None):
-    source = io.as_source(given)
-    with decoding(source):
-        return read_mask(source, io.ReadOptions(), grid)
+    return read_stored_mask(io.as_source(given), grid=grid)
 
 
 def structures_of(mask):

@@ -90,5 +90,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 
 def _inert(cell: object) -> object:
-    is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    """Text that already has apostrophes before such a sign gets one more, to be told apart."""
+    signs = ("=", "+", "-", "@", "\t", "\r")
+    is_formula = isinstance(cell, str) and cell.lstrip("'").startswith(signs)
     return f"'{cell}" if is_formula else cell

@@ -156,5 +156,5 @@ def test_a_photo_or_a_jpeg_in_several_colours_is_no_mask(tmp_path):
 def test_a_segmentation_of_a_picture_lies_where_slicer_puts_the_picture(tmp_path):
     io.write_mask(Mask(IDS, Geometry(IDS.shape), {1: "a", 2: "b"}), tmp_path / "a.seg.nrrd")
     mask = stored(tmp_path / "a.seg.nrrd")
-    np.testing.assert_array_equal(mask.array[0, ..., 0], IDS.T)
+    np.testing.assert_array_equal(mask.array[..., 0], IDS.T)
     np.testing.assert_array_equal(mask.geometry.affine, np.diag([-1, -1, 1, 1]))

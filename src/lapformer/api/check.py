@@ -21,7 +21,6 @@ from lapformer.data.splits import Split, split_cases
 from lapformer.data.survey import Survey, survey
 from lapformer.errors import LapformerError, counted, listing
 from lapformer.files import Location, as_path
-from lapformer.io import ReadOptions
 from lapformer.io.image import Image, Mask
 from lapformer.labels import Classes, Labels, parse_classes
 from lapformer.report.tables import Table, printable
@@ -174,7 +173,6 @@ def check(
     trust_grid: bool = False,
     allow_gaps: bool = False,
     series: str | None = None,
-    options: ReadOptions | None = None,
     pictures: bool = True,
 ) -> Checkup:
     """Read every case of a data set, and draw some of them with their masks.
@@ -183,14 +181,13 @@ def check(
         data: A folder, a `dataset.json` or a CSV manifest.
         out: The folder for `cases.csv` and the contact sheet. Without it, only the sheet is
             written, to a new temporary folder.
-        options: `trust_grid`, `allow_gaps` and `series` in one.
         pictures: False draws no sheet.
 
     The other keywords are `train`'s.
     """
     given = {name: value for name, value in locals().items() if name in DataOptions.model_fields}
     given["classes"] = tuple(map(str, parse_classes(classes))) or None
-    settings = DataOptions.checked(given | (vars(options) if options else {}), "Bad option")
+    settings = DataOptions.checked(given, "Bad option")
     folder = _out_folder(out, as_path(data, "data"))
     dataset = find_dataset(data, settings)
     log.info("Reading %s", counted(len(dataset.cases), "case"))

@@ -1,10 +1,11 @@
 """The table of cases: all that a layout gives, before any image is read."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from lapformer.data.names import SplitName
+from lapformer.data.names import SplitName, folded
 from lapformer.io import Source
 from lapformer.io.anatomy import Colour
 from lapformer.io.stored import StoredMask
@@ -117,3 +118,17 @@ class Dataset:
     def describe_layout(self) -> str:
         """The layout's name, with its patterns where it has any."""
         return ": ".join(filter(None, (self.layout, self.patterns())))
+
+
+def with_distinct_names(cases: Sequence[Case]) -> list[Case]:
+    """Splits and sites often number their cases from 1 again."""
+    counts = Counter(folded(case.name) for case in cases)
+    named: dict[str, Case] = {}
+    for case in sorted(cases, key=lambda case: (case.name, not case.masks)):
+        name = case.name
+        if counts[folded(name)] > 1:
+            name = f"{case.split or case.first_file.location.absolute().parent.name}_{name}"
+        while folded(name) in named:
+            name += "_"
+        named[folded(name)] = case if name == case.name else replace(case, name=name)
+    return sorted(named.values(), key=lambda case: case.name)

@@ -65,7 +65,7 @@ def gather_facts(image: Image, mask: Mask, ignore_label: int | None = None) -> C
         image.modality,
         minimum=ranges[:, 0],
         maximum=ranges[:, 1],
-        sample=_finite(image.array[:, *everywhere]),
+        sample=_finite(np.stack([channel[everywhere] for channel in image.array])),
         foreground_sample=_finite(
             _labelled_values(image.array, mask.array, _spread(labelled, wanted), ignore_label)
         ),

@@ -1,17 +1,17 @@
 """The cases that `predict` is given: loose files, folders, data sets and manifests."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from lapformer.data.channels import in_order, join_channels
-from lapformer.data.dataset import GUESSED, Case, Dataset
+from lapformer.data.dataset import GUESSED, Case, Dataset, with_distinct_names
 from lapformer.data.layouts import TABLE_SUFFIXES, read_table
-from lapformer.data.names import folded, says_mask
+from lapformer.data.names import says_mask
 from lapformer.data.options import DataOptions
 from lapformer.data.parts import Part, cases_in
 from lapformer.errors import LapformerError
-from lapformer.io import find_sources
+from lapformer.io import Source, find_sources
 
 
 @dataclass(frozen=True)
@@ -61,20 +61,13 @@ def find_inputs(
         skipped += found.skipped
         errors += found.errors
 
-    ready: dict[str, Case] = {}
-    for case in sorted(join_channels(cases, channel_names, channels), key=lambda case: case.name):
+    ready: dict[tuple[Source, ...], Case] = {}  # an input that is given twice counts once
+    for case in join_channels(cases, channel_names, channels):
         try:
-            case = in_order(case, channel_names, channels)
+            ready.setdefault(case.images, in_order(case, channel_names, channels))
         except LapformerError as error:
             errors.append(str(error))
-            continue
-        name = case.name
-        if folded(name) in ready and ready[folded(name)].images != case.images:
-            name = f"{case.images[0].location.absolute().parent.name}_{name}"
-            while folded(name) in ready:
-                name += "_"
-        ready[folded(name)] = replace(case, name=name)
-    return Inputs(tuple(ready.values()), tuple(skipped), tuple(errors))
+    return Inputs(tuple(with_distinct_names(list(ready.values()))), tuple(skipped), tuple(errors))
 
 
 def _has_masks(dataset: Dataset) -> bool:

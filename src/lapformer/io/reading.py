@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from lapformer.errors import LapformerError
-from lapformer.io import formats
 from lapformer.io.alignment import onto_grid, resample
 from lapformer.io.coding import decode_alone
 from lapformer.io.discovery import as_source
@@ -79,7 +78,9 @@ def read_stored_mask(
     source: Source, options: ReadOptions = DEFAULTS, grid: Geometry | None = None
 ) -> StoredMask:
     with decoding(source):
-        stored = formats.read_mask(source, options, grid)
+        # Contours have no voxels of their own, and are filled on the grid.
+        module = format_module(source.format)
+        stored: StoredMask = module.read_mask(source, grid if source.needs_grid else options)
     _check_affine(stored.geometry, source)
     if stored.array.ndim == len(stored.geometry.shape):
         return stored

@@ -9,7 +9,7 @@ import numpy as np
 
 from lapformer.data.dataset import Case, Dataset
 from lapformer.data.masks import find_masks, pair_cases
-from lapformer.data.names import SplitName
+from lapformer.data.names import SplitName, is_generic
 from lapformer.data.options import DataOptions
 from lapformer.data.parts import cases_in
 from lapformer.errors import LapformerError, listing
@@ -124,7 +124,8 @@ def pair_up(predicted: Side, truth: Side) -> Inputs:
     meant = truth.dataset.cases
     only_said: list[Case]
     only_meant: list[Case]
-    if predicted.is_one_mask and truth.is_one_mask:
+    is_nameless = len(said) == len(meant) == 1 and is_generic(said[0].name)  # such as mask.nii
+    if predicted.is_one_mask and (truth.is_one_mask or is_nameless):
         matched, only_said, only_meant = [(said[0], meant[0])], [], []
     else:
         matched, only_said, only_meant = pair_cases(said, meant)
@@ -132,7 +133,7 @@ def pair_up(predicted: Side, truth: Side) -> Inputs:
         raise LapformerError(
             f"No name in {predicted.title} ({listing([case.name for case in said], 2)}) matches "
             f"one in {truth.title} ({listing([case.name for case in meant], 2)}). Name each mask "
-            "after its case."
+            "after its case, or choose among cases of one name with --split."
         )
     pairs = [
         Pair(

@@ -10,9 +10,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from lapformer.data.codebook import colour_legend
 from lapformer.data.dataset import Case
 from lapformer.data.masks import open_masks
+from lapformer.data.meanings import colour_legend
 from lapformer.data.presets import NUMBERINGS
 from lapformer.io import align_masks
 from lapformer.io.image import Geometry, Mask

@@ -1,18 +1,16 @@
 """From a folder, a `dataset.json` or a manifest to the table of cases. No image is decoded."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from lapformer.data.channels import join_channels
-from lapformer.data.dataset import Case, Dataset
+from lapformer.data.dataset import Dataset, with_distinct_names
 from lapformer.data.layouts.folders import Exclude, list_files, read_folders
 from lapformer.data.layouts.legends import with_legends
 from lapformer.data.layouts.manifest import is_manifest, read_manifest
 from lapformer.data.layouts.nnunet import DESCRIPTION, read_described
-from lapformer.data.names import folded
 from lapformer.data.options import DataOptions
 from lapformer.data.patients import with_patients
 from lapformer.data.presets import preset_of
@@ -57,7 +55,7 @@ def finished(dataset: Dataset, options: DataOptions) -> Dataset:
     dataset = _with_one_kind_of_split(_with_channels(dataset, options), options)
     given_from = "the patient column" if dataset.layout == "CSV manifest" else "the {patient} field"
     cases, patients_from = with_patients(dataset.cases, given_from)
-    named = _with_distinct_names([*cases, *dataset.unlabelled])
+    named = with_distinct_names([*cases, *dataset.unlabelled])
     return with_legends(
         replace(
             dataset,
@@ -162,17 +160,3 @@ def _with_one_kind_of_split(dataset: Dataset, options: DataOptions) -> Dataset:
         f"{examples}. Say what they are with --other-split train, val, test or skip."
     )
     return replace(dataset, errors=(*dataset.errors, error))
-
-
-def _with_distinct_names(cases: Sequence[Case]) -> list[Case]:
-    """Splits and sites often number their cases from 1 again."""
-    counts = Counter(folded(case.name) for case in cases)
-    named: dict[str, Case] = {}
-    for case in sorted(cases, key=lambda case: (case.name, not case.masks)):
-        name = case.name
-        if counts[folded(name)] > 1:
-            name = f"{case.split or case.first_file.location.absolute().parent.name}_{name}"
-        while folded(name) in named:
-            name += "_"
-        named[folded(name)] = case if name == case.name else replace(case, name=name)
-    return sorted(named.values(), key=lambda case: case.name)

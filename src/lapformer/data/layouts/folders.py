@@ -11,7 +11,7 @@ from lapformer.data.layouts.annotations import per_picture, read_annotations
 from lapformer.data.layouts.by_names import match_by_names
 from lapformer.data.layouts.describing import options_text, patterns_of, sample_of
 from lapformer.data.layouts.entries import Entry, Match, entries_of
-from lapformer.data.layouts.patterns import Fields, Pattern, match_by_fields, select, with_fields
+from lapformer.data.layouts.patterns import Pattern, Selection, match_by_fields, select, with_fields
 from lapformer.data.layouts.readings import (
     Remarks,
     masks_in_disguise,
@@ -175,27 +175,7 @@ def _given(
     files: Listing, image_pattern: Pattern | None, mask_pattern: Pattern | None, remarks: Remarks
 ) -> tuple[list[Match], list[Entry], list[Entry]]:
     """(matches, masks without an image, images)."""
-    entries = files.entries
-    if mask_pattern:
-        masks = _selected(files, entries, mask_pattern, "masks")
-        if any(mask.source.is_segmentation for mask in masks):  # `*.dcm` matches the scan too
-            masks = {mask: read for mask, read in masks.items() if mask.source.format != "dicom"}
-        entries = [e for e in entries if e not in masks or e.source.format == "arrays"]
-    if image_pattern:
-        images = _selected(files, [e for e in entries if not e.is_drawn], image_pattern, "images")
-    else:
-        images = {image: [{}] for image in _roles(without_byproducts(entries, remarks))[0]}
-    if not mask_pattern:
-        others = without_byproducts(entries, remarks)
-        guessed = [mask for mask in _roles(others)[1] if mask not in images or mask.is_drawn]
-        guessed = guessed or [mask for mask in _roles(list(images))[1] if says_mask(mask.stem)]
-        guessed = guessed if len(guessed) < len(images) or guessed[0] not in images else []
-        masks = {mask: [{}] for mask in guessed}
-        images = {image: read for image, read in images.items() if image not in masks}
-        masks = masks or {each: images[each] for each in images if each.source.format == "arrays"}
-    elif any(mask not in images for mask in masks) or any(each not in masks for each in images):
-        images = {image: read for image, read in images.items() if image not in masks}
-
+    images, masks = _sides(files, image_pattern, mask_pattern, remarks)
     if image_pattern and mask_pattern and image_pattern.fields & mask_pattern.fields - {"split"}:
         matches, lone = match_by_fields(images, masks, (image_pattern, mask_pattern))
         return settle_given(matches, remarks), lone, []
@@ -206,6 +186,39 @@ def _given(
         matches = _with_channels(matches, listed)
     matches = settle_guessed(matches, remarks, bool(image_pattern), bool(mask_pattern))
     return matches, lone, listed
+
+
+def _sides(
+    files: Listing, image_pattern: Pattern | None, mask_pattern: Pattern | None, remarks: Remarks
+) -> tuple[Selection, Selection]:
+    """(images, masks). A side without a pattern is found by its names."""
+    entries = files.entries
+    masks: Selection = {}
+    if mask_pattern:
+        masks = _selected(files, entries, mask_pattern, "masks")
+        if any(mask.source.is_segmentation for mask in masks):  # `*.dcm` matches the scan too
+            masks = {mask: read for mask, read in masks.items() if mask.source.format != "dicom"}
+        entries = [e for e in entries if e not in masks or e.source.format == "arrays"]
+    if image_pattern:
+        images = _selected(files, [e for e in entries if not e.is_drawn], image_pattern, "images")
+    else:
+        images = {image: [{}] for image in _roles(without_byproducts(entries, remarks))[0]}
+    if not mask_pattern:
+        masks = _masks_beside(images, without_byproducts(entries, remarks))
+    if masks.keys() == images.keys():  # NPZ and HDF5 files hold the label beside the image
+        return images, masks
+    return {image: read for image, read in images.items() if image not in masks}, masks
+
+
+def _masks_beside(images: Selection, entries: Sequence[Entry]) -> Selection:
+    """Other files that are called masks; or else some of the images that are; or their labels."""
+    masks = [mask for mask in _roles(entries)[1] if mask not in images]
+    among_images = [image for image in _roles(list(images))[1] if says_mask(image.stem)]
+    if not masks and len(among_images) < len(images):
+        masks = among_images
+    if masks:
+        return {mask: [{}] for mask in masks}
+    return images if all(image.source.format == "arrays" for image in images) else {}
 
 
 def _with_channels(matches: Sequence[Match], images: Sequence[Entry]) -> list[Match]:
@@ -225,9 +238,7 @@ def _with_channels(matches: Sequence[Match], images: Sequence[Entry]) -> list[Ma
     return list(cases.values())
 
 
-def _selected(
-    files: Listing, entries: Sequence[Entry], pattern: Pattern, role: str
-) -> dict[Entry, list[Fields]]:
+def _selected(files: Listing, entries: Sequence[Entry], pattern: Pattern, role: str) -> Selection:
     if chosen := select(entries, pattern):
         return chosen
     there = {entry.folders[-1:]: entry.path for entry in files.entries}

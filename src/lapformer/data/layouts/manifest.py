@@ -255,4 +255,4 @@ def _column(file: Path, header: Sequence[str], kind: str) -> int | None:
 def _plain(cell: str) -> str:
     """Without the apostrophe that keeps a spreadsheet from taking text for a formula."""
     cell = cell.strip()
-    return cell[1:] if re.match(r"'[=+\-@]", cell) else cell
+    return cell[1:] if re.match(r"'+[=+\-@]", cell) else cell

@@ -17,6 +17,7 @@ _FIELDS = {"images": (*CASE_FIELDS, "channel"), "masks": (*CASE_FIELDS, "class")
 _WILDCARD = re.compile(r"(\*\*/|\*+|\{[^{}]*\})")
 
 Fields = Mapping[str, str]
+Selection = dict[Entry, list[Fields]]  # each file with the ways in which a pattern reads it
 
 
 class Pattern:
@@ -90,7 +91,7 @@ def _paths_of(entry: Entry) -> Iterator[str]:
         yield folder
 
 
-def select(entries: Iterable[Entry], pattern: Pattern) -> dict[Entry, list[Fields]]:
+def select(entries: Iterable[Entry], pattern: Pattern) -> Selection:
     return {entry: readings for entry in entries if (readings := pattern.readings(entry))}
 
 
@@ -99,8 +100,8 @@ def with_fields(entry: Entry, fields: Fields) -> Entry:
 
 
 def match_by_fields(
-    images: Mapping[Entry, list[Fields]],
-    masks: Mapping[Entry, list[Fields]],
+    images: Selection,
+    masks: Selection,
     patterns: tuple[Pattern, Pattern],
 ) -> tuple[list[Match], list[Entry]]:
     """(every case, with or without masks; the masks that have no image)."""
@@ -173,9 +174,7 @@ def _by_folder(images: list[Entry], masks: list[Entry]) -> Iterator[Match]:
         yield Match(images, masks if are_classes else nearest(images[0]) or masks)
 
 
-def _keys(
-    files: Mapping[Entry, list[Fields]], names: Sequence[str], padded: bool
-) -> set[tuple[str, ...]]:
+def _keys(files: Selection, names: Sequence[str], padded: bool) -> set[tuple[str, ...]]:
     return {_key(fields, names, padded) for readings in files.values() for fields in readings}
 
 
