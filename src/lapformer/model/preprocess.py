@@ -1,6 +1,7 @@
 """The one preprocessing path: an image as the stack of working slices that the network sees."""
 
 import math
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -59,6 +60,16 @@ class Slices:
 
     def plane(self, index: int, region: Region = WHOLE) -> np.ndarray:
         """One working slice, or a region of it: (channels, rows, columns) float32 in 0..1."""
+        if self.count == 1 and self.is_resampled:
+            return self._only_plane[:, *region].copy()
+        return self._made(index, region)
+
+    @cached_property
+    def _only_plane(self) -> np.ndarray:
+        """Shrinking a camera's photo takes longer than segmenting it, so it is done once."""
+        return self._made(0, WHOLE)
+
+    def _made(self, index: int, region: Region) -> np.ndarray:
         members = self.stack[:, index * self.group : (index + 1) * self.group, *self.box]
         if not self.is_resampled:
             members = members[..., *region]
