@@ -56,6 +56,9 @@ class UNet(Network):
     def pretrained_parameters(self):
         return list(self.backbone.parameters())
 
+    def settled_parameters(self):
+        return self.backbone.settled_parameters()
+
     def load_imagenet(self, tensors, mix):
         self.backbone.load_imagenet(tensors, mix)
 

@@ -1,6 +1,6 @@
 """Train the weights that runs on volumes start from.
 
-    python benchmarks/volume_start.py SYNAPSE HIPPOCAMPUS RUN [--steps 12000]
+    python benchmarks/volume_start.py SYNAPSE HIPPOCAMPUS OUT [--steps 7000]
 
 SYNAPSE holds `img/` and `label/`; only its 18 training cases are used. HIPPOCAMPUS holds training
 cases in `images/` and `masks/`. Both are cut in all three planes and shown with random contrast,
@@ -9,6 +9,7 @@ so that the network learns to follow shapes and borders, and not what is bright 
 
 import argparse
 import tempfile
+import time
 from pathlib import Path
 
 import nibabel
@@ -21,7 +22,7 @@ from lapformer.data.presets import SYNAPSE_CLASSES, SYNAPSE_TRAIN
 from lapformer.hardware import choose_device
 from lapformer.model.preprocess import own_window
 from lapformer.model.store import Model
-from lapformer.training import provenance
+from lapformer.training import imagenet, provenance
 from lapformer.training.augmentation import Augmenter
 from lapformer.training.planner import make_plan, open_training_data
 from lapformer.training.settings import Settings
@@ -35,15 +36,15 @@ CREDIT = (
 TERMS = "for research only; the CT's terms are at Synapse, syn3193805, and the MR is CC BY-SA 4.0"
 SETTINGS = {
     "no_validation": True,
+    "classes": ["all"],
     "plane": "axial",
     "window": (0, 255),
     "spacing_mm": 1.7,
-    "patch": (160, 160),
-    "batch_size": 16,
+    "patch": (128, 128),
+    "batch_size": 7,
     "mirror": True,
     "augmentation": 1.3,
-    "learning_rate": 3e-3,
-    "compile": False,
+    "learning_rate": 4e-3,
 }
 MOSAIC_CELL, MOSAIC_MM = 56, 3.0  # four hippocampi side by side are then as wide as an abdomen
 KNOTS = 6
@@ -102,9 +103,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     for name in ("synapse", "hippocampus", "out"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--steps", type=int, default=12_000)
-    parser.add_argument("--pretrained", required=True, help="the ImageNet file")
-    parser.add_argument("--config", type=Path, help="more settings, as TOML")
+    parser.add_argument("--steps", type=int, default=7000)
     given = parser.parse_args()
     abdomens = [
         (given.synapse / f"img/img{n:04}.nii.gz", given.synapse / f"label/label{n:04}.nii.gz")
@@ -113,12 +112,8 @@ def main():
     scans = sorted((given.hippocampus / "images").iterdir())
     hippocampi = [(path, given.hippocampus / "masks" / path.name) for path in scans]
 
-    from lapformer.training.settings import read_settings
-
-    more = read_settings(given.config) if given.config else {}
-    settings = Settings.resolve(
-        SETTINGS | {"steps": given.steps, "pretrained": given.pretrained} | more
-    )
+    encoder = str(imagenet.download())
+    settings = Settings.resolve(SETTINGS | {"steps": given.steps, "pretrained": encoder})
     device = choose_device(settings.device)
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as scratch:
@@ -129,18 +124,19 @@ def main():
         stepper = Stepper(cache, plan, settings, device, start)
         channels = plan.spec.architecture.in_channels
         stepper.learner.augmenter = RandomContrast(channels, plan.patch, device)
+        started = time.process_time()
         for step in range(given.steps):
             stepper.optimisers.schedule(step, step / given.steps)
             loss = stepper(step)
-            if step % 1000 == 0:
+            if step % 500 == 0:
                 print(f"step {step}: loss {float(loss):.3f}", flush=True)
 
     digests = (identity.image_digest(lapformer.read_image(i)) for i, _ in abdomens + hippocampi)
     facts = {"credit": CREDIT, "terms": TERMS, "trained_on": identity.trained_on(digests)}
-    facts |= provenance.finished(plan, device, given.steps, 0)
-    del facts["seconds"]
+    facts |= provenance.finished(plan, device, given.steps, time.process_time() - started)
     spec = plan.spec.but(provenance=plan.spec.provenance | facts)
-    Model(spec, stepper.model_weights()).save(given.out)
+    weights = {name: weight.astype(np.float16) for name, weight in stepper.model_weights().items()}
+    Model(spec, weights).save(given.out)
 
 
 if __name__ == "__main__":

@@ -92,7 +92,7 @@ def test_thin_classes_get_a_finer_grid_than_thick_ones(tmp_path):
         return planned(data, tmp_path / "cache")[0]
 
     thin, thick = plan_for_a_bar(1), plan_for_a_bar(200)
-    assert thin.spec.preprocessing.size == (300, 400)
+    assert thin.spec.preprocessing.size == (300, 400) and thin.patch[1] < 400
     rows, columns = thick.spec.preprocessing.size
     assert rows < 200 and columns == pytest.approx(rows * 4 / 3, abs=1)
     said = [plan.describe(Settings.resolve(BRIEF))["Working grid"] for plan in (thin, thick)]

@@ -89,6 +89,11 @@ class ConvNext(nn.ModuleList):
             maps.append(x)
         return maps
 
+    def settled_parameters(self) -> list[nn.Parameter]:
+        """The first stage and the 7×7 kernels: their gradients cost a fifth of a step."""
+        named = self.named_parameters()
+        return [weight for name, weight in named if name.startswith("0.") or ".mix." in name]
+
     def load_imagenet(self, tensors: Mapping[str, Tensor], mix: Tensor) -> None:
         """Take timm's tensors. `mix` is (3, in_channels): red, green and blue from our inputs."""
         state = {}

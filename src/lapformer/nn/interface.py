@@ -49,6 +49,10 @@ class Network(nn.Module, ABC):
         """Those that start from ImageNet, and so learn slowly."""
         return []
 
+    def settled_parameters(self) -> list[nn.Parameter]:
+        """Those of them that are better left as they are."""
+        return []
+
     def load_imagenet(self, tensors: Mapping[str, Tensor], mix: Tensor) -> None:
         """Start the backbone from these. `mix` is (3, in_channels): the colours from our inputs."""
         raise LapformerError("This network has no encoder for ImageNet's weights.")

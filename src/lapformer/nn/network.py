@@ -132,6 +132,9 @@ class LaplacianFormer(Network):
     def pretrained_parameters(self) -> list[nn.Parameter]:
         return list(self.backbone.parameters()) if self.backbone else []
 
+    def settled_parameters(self) -> list[nn.Parameter]:
+        return self.backbone.settled_parameters() if self.backbone else []
+
     def activations_per_pixel(self) -> int:
         design = self.architecture
         count = 2 * design.detail_width + 6 * design.classes + 4 * design.in_channels + 64

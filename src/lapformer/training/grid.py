@@ -19,7 +19,8 @@ PAPER_SIDE = 224
 MIN_SIDE = 64  # smaller slices are enlarged, since the network's first step halves them
 MIN_BODY_MM = 150.0  # a narrower field of view is a crop already
 KEPT_DICE = 0.997  # what shrinking must leave of the labels, on average over the classes
-NEARLY_NATIVE = 0.85  # shrinking less than this would blur, and save little
+NEARLY_NATIVE = 0.9  # shrinking less than this would blur, and save little
+FINE_MARGIN, MAX_ENLARGED_SIDE = 1.3, 1024
 
 
 def choose_preprocessing(data: LabelledData, settings: Settings, side: float) -> Preprocessing:
@@ -50,7 +51,7 @@ def choose_preprocessing(data: LabelledData, settings: Settings, side: float) ->
         return _in_millimetres(draft, data, traits, settings, side)
 
     pixels = np.median([each.shape[1:] for each in traits], axis=0)
-    wanted = settings.working_size or _side_for_labels(traits, data, _side(pixels), side)
+    wanted = settings.working_size or _picture_side(traits, data, _side(pixels), side)
     zoom = wanted / _side(pixels)
     are_tiles = _are_tiles(traits) if settings.tiles is None else settings.tiles
     return draft.but(
@@ -130,6 +131,16 @@ def _body_extent_mm(
         pixels = [side.stop - side.start for side in body]
         extents.append(np.multiply(pixels, each.stacking.spacing_mm[1:]))
     return np.median(extents, axis=0)
+
+
+def _picture_side(
+    traits: Sequence[Traits], data: LabelledData, native: float, side: float
+) -> float:
+    """The network draws fine structures better with some more pixels than just hold them."""
+    needed = _side_for_labels(traits, data, native, side)
+    if needed < 2 * side:
+        return needed
+    return min(FINE_MARGIN * needed, max(native, MAX_ENLARGED_SIDE))
 
 
 def _side_for_labels(

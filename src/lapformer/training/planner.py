@@ -29,9 +29,9 @@ from lapformer.training.symmetry import find_symmetry
 from lapformer.training.traits import measure_traits
 
 WORKING_SIDE = {"small": 192, "base": 256, "paper": 224}
-PICTURE_SHARE = 0.83  # of that side: a photo has less in it than a scan's slice
-PATCH_SHARE, MIN_PATCH_SIDE = 0.78, 128
-BATCH_PIXELS = {"cpu": 128_000, "mps": 400_000, "cuda": 800_000}
+PATCH_SHARE = 0.8  # of that side, for a training crop
+FINE_PATCH_SIDE = 128
+BATCH_PIXELS = {"cpu": 125_000, "mps": 400_000, "cuda": 800_000}
 
 
 def open_training_data(
@@ -51,16 +51,14 @@ def make_plan(
     teacher: Model | None = None,
 ) -> tuple[Plan, Cache]:
     """Plan a run, which takes preprocessing its data."""
-    side: float = WORKING_SIDE[settings.size or "small"]
-    if not data.facts[data.split.train[0].name].geometry.is_volume:
-        side *= PICTURE_SHARE
+    side = WORKING_SIDE[settings.size or "small"]
     spec = _model_spec(data, settings, side, start, teacher)
     cache = build_cache(data, spec, cache_folder)
     trained, recipe = spec.preprocessing, settings.method
 
     patch = settings.patch or _patch(trained, cache, side)
     world = rank_and_world()[1]
-    affordable = BATCH_PIXELS[device.type] // math.prod(patch)
+    affordable = BATCH_PIXELS[device.type] // math.prod(patch) // 2 * 2  # even, for two cores
     batch_size = settings.batch_size or world * min(32, max(4, affordable))
     steps, minutes = _budget(settings, cache, trained, batch_size)
 
@@ -159,9 +157,10 @@ def _patch(trained: Preprocessing, cache: Cache, side: float) -> tuple[int, int]
     if trained.stretch:
         return trained.size
     typical = np.median([entry.size for entry in cache.entries], axis=0)
-    if trained.crop_to_body:  # the rim of a body is seldom labelled, and costs as much as the rest
-        typical = typical * min(1, max(PATCH_SHARE, MIN_PATCH_SIDE / math.sqrt(typical.prod())))
-    typical = typical * min(1, side / math.sqrt(typical.prod()))
+    whole = math.sqrt(typical.prod())
+    # Where fine labels ask for a high resolution, many small crops teach more than a few large.
+    wanted = FINE_PATCH_SIDE if whole > 2 * side and not trained.volumes else PATCH_SHARE * side
+    typical = typical * min(1, wanted / whole)
     rows, columns = np.clip(np.round(typical / 32), 2, 16).astype(int) * 32
     return int(rows), int(columns)
 

@@ -73,6 +73,8 @@ def initial_objective(plan: Plan, settings: Settings, start: Start | None) -> Ob
         objective = Objective(build_network(plan.spec.architecture), settings.deep_supervision)
     if start:
         start.load_into(objective.network, plan.spec)
+    for weight in objective.network.settled_parameters():
+        weight.requires_grad_(False)
     return objective
 
 
