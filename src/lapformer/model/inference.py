@@ -102,7 +102,8 @@ def _batches(
 
     def run(job: tuple[Sequence[int], Region]) -> Outputs:
         logits, features = _averaged_over_flips(runtime, inputs.batch(*job), flips)
-        return Outputs(logits[..., *inputs.content], features)
+        rows, columns = inputs.content
+        return Outputs(logits[..., rows, columns], features)
 
     size = max(1, runtime.batch_pixels // pixels)
     batches = [indices[start : start + size] for start in range(0, len(indices), size)]

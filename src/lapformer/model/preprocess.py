@@ -72,7 +72,7 @@ class Slices:
     def _made(self, index: int, region: Region) -> np.ndarray:
         members = self.stack[:, index * self.group : (index + 1) * self.group, *self.box]
         if not self.is_resampled:
-            members = members[..., *region]
+            members = members[:, :, region[0], region[1]]
         planes = []
         for channel, sources in enumerate(members):
             total = self._windowed(sources[0], channel)

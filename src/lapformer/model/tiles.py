@@ -24,7 +24,8 @@ class Tile(NamedTuple):
 
     def add(self, logits: np.ndarray, total: np.ndarray) -> None:
         """Blend its (..., *size) scores into those of the whole slice."""
-        total[..., *self.region] += logits * np.outer(self.row_weights, self.column_weights)
+        rows, columns = self.region
+        total[..., rows, columns] += logits * np.outer(self.row_weights, self.column_weights)
 
 
 def cover(size: tuple[int, int]) -> list[Tile]:

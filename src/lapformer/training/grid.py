@@ -8,7 +8,7 @@ import numpy as np
 
 from lapformer.data.labelled import LabelledData
 from lapformer.errors import LapformerError
-from lapformer.io.orientation import PLANES, acquisition_plane, slice_axis
+from lapformer.io.orientation import PLANES, Plane, acquisition_plane, slice_axis
 from lapformer.model.body import TISSUE_LEVEL, body_box
 from lapformer.model.spec import Preprocessing
 from lapformer.training.intensities import choose_modalities, choose_windows
@@ -75,7 +75,7 @@ def _refuse_what_cannot_apply(settings: Settings, has_spacing: bool, has_depth: 
         raise LapformerError("--neighbours needs volumes, and these images are single slices.")
 
 
-def _usual_plane(thick_planes: Counter, cases: int) -> str:
+def _usual_plane(thick_planes: Counter[Plane], cases: int) -> Plane:
     """Scans of cubic voxels can be cut any way, so the others decide, unless they are few."""
     return thick_planes.most_common(1)[0][0] if thick_planes.total() > cases / 4 else "axial"
 

@@ -92,8 +92,8 @@ def _kept(ids: np.ndarray, class_id: int, box: tuple[slice, ...]) -> np.ndarray:
         for label in labels:
             rows, columns = (max(1, round(side / shrink)) for side in label.shape)
             again = cv2.resize(_shrunk(label, (rows, columns)), label.shape[::-1]) > 127
-            overlap += 2 * np.count_nonzero(again & label)
-            total += np.count_nonzero(again) + np.count_nonzero(label)
+            overlap += 2 * int(np.count_nonzero(again & label))
+            total += int(np.count_nonzero(again) + np.count_nonzero(label))
         kept[position:] = overlap / total
         if kept[position] < 0.5:
             break
