@@ -12,7 +12,7 @@ from small_datasets import checked, files_of, table, touch
 
 from lapformer.data.layouts import find_dataset
 from lapformer.errors import LapformerError
-from lapformer.io import read_image, write_mask
+from lapformer.io import ReadOptions, read_image, write_mask
 from lapformer.io.image import Mask
 
 
@@ -302,6 +302,17 @@ def test_a_correction_may_come_as_dicom(tmp_path, format):
     checkup = checked(tmp_path)
     for each, threshold in zip(checkup.cases, (50, 0), strict=True):
         np.testing.assert_array_equal(checkup.survey.load(each)[1].array, hounsfield > threshold)
+
+
+@pytest.mark.parametrize("name", ["p1.seg.nrrd", "p1.nii.gz", "p1.dcm"])
+def test_a_mask_written_for_a_series_with_a_gap_is_its_mask(tmp_path, name):
+    hounsfield = np.random.default_rng(0).integers(-99, 99, (8, 8, 6))
+    write_ct_series(tmp_path / "images/p1", hounsfield, np.eye(4))[2].unlink()
+    image = read_image(tmp_path / "images/p1", ReadOptions(allow_gaps=True))
+    ids = np.uint8(image.array[0] > 50)
+    write_mask(Mask(ids, image.geometry), tmp_path / "masks" / name)
+    checkup = checked(tmp_path, allow_gaps=True)
+    np.testing.assert_array_equal(checkup.survey.load(checkup.cases[0])[1].array, ids)
 
 
 def test_our_own_results_inside_a_data_set_are_no_part_of_it(tmp_path):
