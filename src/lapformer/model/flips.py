@@ -1,6 +1,7 @@
 """Naming the cause of a doubtful mask: voxels that are mirrored against their header."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from lapformer.io.image import Image
 from lapformer.model.logits import SliceScores, expected_dice
 from lapformer.model.preprocess import Slices
+from lapformer.parallel import cores
 
 TRIED_SLICES, CONFIRMING_SLICES = 4, 16
-CLEAR_GAIN = 0.08  # in confidence
+SLIGHT_GAIN, CLEAR_GAIN = 0.01, 0.08  # in confidence
 _DIRECTIONS = ("left to right", "front to back", "head to foot")
 
 Network = Callable[[Slices, list[int]], np.ndarray]
@@ -35,14 +37,19 @@ def mirrored(image: Image, slices: Slices, found: np.ndarray, network: Network) 
         by_slice = expected_dice(np.hstack([overlaps[0][:, :1], *(o[:, 1:] for o in overlaps)]))
         return (by_slice + expected_dice(np.sum(overlaps, axis=0))) / 2
 
+    def confidences(flips: list[tuple[int, ...]], count: int) -> list[float]:
+        """Of the scan as it is, then of each flip."""
+        with ThreadPoolExecutor(cores()) as pool:
+            return list(pool.map(lambda axes: confidence(axes, count), [(), *flips]))
+
     _, rows, columns = slices.stacking.axes
-    as_it_is = confidence((), TRIED_SLICES)
     flips = [(rows,), (columns,), (rows, columns)]
-    promising = [axes for axes in flips if confidence(axes, TRIED_SLICES) > as_it_is]
-    if not promising:
+    before, *tried = confidences(flips, TRIED_SLICES)
+    flips = [axes for axes, after in zip(flips, tried, strict=True) if after > before + SLIGHT_GAIN]
+    if not flips:
         return
-    before = confidence((), CONFIRMING_SLICES)
-    after, best = max((confidence(axes, CONFIRMING_SLICES), axes) for axes in promising)
+    before, *confirmed = confidences(flips, CONFIRMING_SLICES)
+    after, best = max(zip(confirmed, flips, strict=True))
     if after >= before + CLEAR_GAIN:
         nearest = sorted({int(np.abs(image.geometry.affine[:3, axis]).argmax()) for axis in best})
         yield (
