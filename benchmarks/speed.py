@@ -39,7 +39,7 @@ def predict(given, scratch):
 
 
 def training(given, scratch):
-    rounds = {"warm_ups": 1, "repeats": 2}
+    rounds = {"warm_ups": 1, "repeats": 1}
     peer = timing.of_call(workloads.authors_step, given.authors, "cpu", PAPER_BATCH, **rounds)
     for precision in PRECISIONS:
         settings = {"recipe": "paper", "device": "cpu", "precision": precision}

@@ -87,5 +87,5 @@ def seconds_per_step(run):
     import numpy as np
 
     steps, seconds = np.loadtxt(run.curves, delimiter=",", skiprows=1, usecols=(0, 1)).T
-    half = len(steps) // 2
+    half = (len(steps) - 1) // 2
     return (seconds[-1] - seconds[half]) / (steps[-1] - steps[half])

@@ -25,7 +25,7 @@ def export(model: Location, out: Location, overwrite: bool = False) -> float:
     if out.exists() and not overwrite:
         raise LapformerError(f"{out} exists. Choose another --out, or add --overwrite.")
     reference = TorchRuntime(source, "cpu", "float32")
-    log.info("Exporting, which takes about half a minute.")
+    log.info("Exporting, which takes up to a minute.")
     exported = Model(source.spec, {}, standalone_graph(source))
     runtime, rng = OnnxRuntime(exported), np.random.default_rng(0)
     trained, worst = source.spec.preprocessing, 0.0

@@ -108,7 +108,7 @@ def _export(network: Network, spec: ModelSpec, optimise: bool = False) -> onnx.M
     del model.graph.value_info[:]
     for part in (model.graph, *model.graph.node, *model.graph.initializer):
         part.ClearField("metadata_props")
-    logits = ["batch", spec.architecture.classes, "rows", "columns"]
+    logits: list[str | int] = ["batch", spec.architecture.classes, "rows", "columns"]
     model.graph.output[0].CopyFrom(
         helper.make_tensor_value_info("logits", onnx.TensorProto.FLOAT, logits)
     )

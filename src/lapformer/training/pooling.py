@@ -48,9 +48,8 @@ class _Normalise(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor, layer: Any) -> Tensor:
         # Given float32 buffers to update, the kernel answers in float32 for bf16 maps too.
-        own_mean, own_variance = torch.batch_norm_update_stats(
-            x, *weight.new_zeros(2, len(bias)), 1
-        )
+        means, variances = weight.new_zeros(2, len(bias))
+        own_mean, own_variance = torch.batch_norm_update_stats(x, means, variances, 1)
         moments = torch.stack([torch.ones_like(own_mean), own_mean, own_variance]).double()
         moments[2].addcmul_(moments[1], moments[1])
         count, total, squares = _total(moments * x[:, 0].numel())
