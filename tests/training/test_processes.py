@@ -137,6 +137,7 @@ def two_ranks(data, out, settings):
     return [train(data, out, settings, env=shared | {"RANK": str(rank)}) for rank in range(2)]
 
 
+@pytest.mark.soak
 def test_two_ranks_have_the_gradients_of_one_with_the_doubled_batch(phantoms, tmp_path):
     settings = TINY | {"steps": 1, "batch_size": 8}
     launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
