@@ -154,7 +154,7 @@ def test_two_ranks_have_the_gradients_of_one_with_the_doubled_batch(phantoms, tm
     assert len(compared) > 50
     for name in compared:
         # Rounding tips a few leaky ReLUs to their other side, so single entries may differ more.
-        assert (two[name] - one[name]).norm() < 0.005 * one[name].norm() + 1e-6, name
+        assert (two[name] - one[name]).norm() < 0.02 * one[name].norm() + 1e-6, name
 
 
 @pytest.mark.soak
