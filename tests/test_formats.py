@@ -10,9 +10,10 @@ from helpers import weight_gap
 import lapformer
 
 RELEASES = sorted((Path(__file__).parent / "fixtures").glob("format*"))
-pytestmark = pytest.mark.parametrize("saved", RELEASES, ids=lambda folder: folder.name)
+each_release = pytest.mark.parametrize("saved", RELEASES, ids=lambda folder: folder.name)
 
 
+@each_release
 @pytest.mark.parametrize("with_graph", [True, False])
 def test_a_saved_model_predicts_as_it_did(saved, tmp_path, with_graph):
     model = shutil.copytree(saved / "model", tmp_path / "model")
@@ -25,6 +26,15 @@ def test_a_saved_model_predicts_as_it_did(saved, tmp_path, with_graph):
     np.testing.assert_allclose(result.probabilities[:, ::2, ::2, ::2], expected, atol=2e-3)
 
 
+def test_a_file_exported_in_format_1_predicts_as_its_model_does():
+    saved = RELEASES[0]
+    scan = saved / "data/images/synthetic_00.nii.gz"
+    result = lapformer.load(saved / "exported.onnx").predict(scan, probabilities=True)
+    expected = np.load(saved / "probabilities.npy")
+    np.testing.assert_allclose(result.probabilities[:, ::2, ::2, ::2], expected, atol=2e-3)
+
+
+@each_release
 def test_a_stopped_run_resumes(saved, tmp_path, caplog):
     folder = shutil.copytree(saved / "run", tmp_path / "run")
     with caplog.at_level("INFO", "lapformer"):

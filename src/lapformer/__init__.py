@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from lapformer.environment import prepare_environment
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 prepare_environment()
 

@@ -127,6 +127,7 @@ def test_the_papers_recipe_obeys_mirror_and_augmentation(tmp_path):
         ({"spacing_mm": 1}, "--spacing-mm needs scans"),
         ({"plane": "coronal"}, "--plane needs scans"),
         ({"neighbours": (-1, 0, 1)}, "--neighbours needs volumes"),
+        ({"recipe": "paper", "pretrained": "auto"}, "starts from scratch"),
         ({"recipe": "paper", "tiles": True}, "leave out spacing_mm and tiles"),
     ],
 )

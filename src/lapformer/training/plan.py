@@ -55,10 +55,11 @@ class Plan(Config):
         splits = [value.split(":")[0] for value in self.cases.values()]
         held_back = f"{splits.count('val')} to validate" if "val" in splits else "no validation"
         names = (f"{spec.labels.stored_id(i)}={name}" for i, name in spec.classes.items())
+        classes = f"{', '.join(spec.structures)} (overlapping)" if spec.structures else None
         backbone = f", on {network.backbone}" if network.backbone else ""
         return {
             "Cases": f"{splits.count('train')} to train on, {held_back}",
-            "Classes": ", ".join(names),
+            "Classes": classes or ", ".join(names),
             "Channels": self._channels(),
             "Working grid": self._grid(),
             "Network": f"{settings.size} ({network.variant}), widths {network.widths}{backbone}",

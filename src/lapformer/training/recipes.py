@@ -30,6 +30,7 @@ class Recipe:
         frame: Where in its slice a crop lies.
         clip_norm: The longest gradient that is taken as it is.
         average_span: The model is the mean of the weights over about this share of the last steps.
+        takes_pretrained: It has a lower rate for an encoder that is trained already.
         whole_slices: Stretch every slice to one square, where ours crops at true proportions.
         predicts_plainly: No cleaning, and no flips at prediction.
         epochs: The budget if none is given. Without it, some minutes by the size of the data.
@@ -45,6 +46,7 @@ class Recipe:
     ]
     clip_norm: float | None = None
     average_span: float = 0.0
+    takes_pretrained: bool = False
     whole_slices: bool = False
     predicts_plainly: bool = False
     epochs: int | None = None
@@ -73,6 +75,7 @@ FAST = Recipe(
     frame_fast,
     clip_norm=1.0,
     average_span=0.02,
+    takes_pretrained=True,
 )
 PAPER = Recipe(
     {

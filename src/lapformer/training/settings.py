@@ -182,11 +182,10 @@ class Settings(Machine, Design, Hyperparameters, Grid, DataOptions, Goal):
 
     @model_validator(mode="after")
     def _nothing_is_ignored(self) -> Self:
-        if self.pretrained not in ("auto", "none"):
-            if self.from_model:
-                raise ValueError("give from_model or pretrained, not both")
-            if self.method.optimiser == "sgd":
-                raise ValueError("the paper's recipe starts from scratch; leave out pretrained")
+        if self.from_model and self.pretrained not in ("auto", "none"):
+            raise ValueError("give from_model or pretrained, not both")
+        if self.pretrained != "none" and not self.method.takes_pretrained:
+            raise ValueError("the paper's recipe starts from scratch; leave out pretrained")
         if self.method.whole_slices and (self.spacing_mm or self.tiles):
             raise ValueError(
                 "the paper's recipe stretches every slice to working_size; "
@@ -203,7 +202,7 @@ class Settings(Machine, Design, Hyperparameters, Grid, DataOptions, Goal):
         """The paper's size and a design of one's own are asked for to be studied as they are."""
         named = SIZES[self.size or "small"]
         is_named = all(getattr(self, name) == value for name, value in named.items())
-        return is_named and self.size != "paper" and self.method.optimiser != "sgd"
+        return is_named and self.size != "paper"
 
     @property
     def method(self) -> Recipe:
