@@ -133,6 +133,7 @@ def main():
 
     digests = (identity.image_digest(lapformer.read_image(i)) for i, _ in abdomens + hippocampi)
     facts = {"credit": CREDIT, "terms": TERMS, "trained_on": identity.trained_on(digests)}
+    facts |= dict.fromkeys(("training_cases", "training_patients"), len(abdomens + hippocampi))
     facts |= provenance.finished(plan, device, given.steps, time.process_time() - started)
     spec = plan.spec.but(provenance=plan.spec.provenance | facts)
     weights = {name: weight.astype(np.float16) for name, weight in stepper.model_weights().items()}

@@ -13,10 +13,12 @@ from helpers import BRIEF, TINY, write_photos
 
 import lapformer
 from lapformer import LapformerError
-from lapformer.model.store import open_model
+from lapformer.model.store import VOLUME_START, open_model
 from lapformer.nn import convnext
 from lapformer.nn.network import seeded
 from lapformer.training import imagenet, start
+from lapformer.training.planner import open_training_data
+from lapformer.training.settings import Settings
 
 UNCHANGED = {"steps": 1, "learning_rate": 1e-9, "device": "cpu", "batch_size": 2}
 
@@ -61,9 +63,6 @@ def test_with_no_connection_training_starts_from_scratch_and_says_so(tmp_path, c
 
 @pytest.mark.parametrize("given", [{"pretrained": "none"}, {"recipe": "paper"}, TINY])
 def test_some_runs_ask_for_no_download(tmp_path, hub, given):
-    from lapformer.training.planner import open_training_data
-    from lapformer.training.settings import Settings
-
     settings = Settings.resolve(given)
     data = open_training_data(write_photos(tmp_path / "data"), settings)
     assert start.choose_start(data, settings) is None and not hub
@@ -104,6 +103,19 @@ def test_another_file_is_refused(tmp_path, content):
         lapformer.train(
             write_photos(tmp_path / "data"), tmp_path / "run", pretrained=tmp_path / "weights"
         )
+
+
+def test_volumes_start_from_our_own_weights_with_no_download(phantoms, tmp_path, hub):
+    model = open_model(lapformer.train(phantoms, tmp_path / "run", **UNCHANGED))
+    ours, name = open_model(VOLUME_START), "decoder.0.merge.weight"
+    np.testing.assert_allclose(model.weights[name], ours.weights[name], atol=1e-6)
+    parent = model.spec.provenance["parent"]
+    assert "Vanderbilt" in parent["credit"] and "ImageNet" in parent["terms"] and not hub
+
+
+def test_our_start_is_not_used_on_the_scans_that_it_has_seen(shared, hub):
+    data = open_training_data(shared / "data/hippocampus", Settings.resolve({}))
+    assert start.choose_start(data, Settings.resolve({})) is None and len(hub) == 1
 
 
 def relabelled(phantoms, folder, new_ids):

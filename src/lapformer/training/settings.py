@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Mapping
 from numbers import Real
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -19,7 +19,9 @@ from lapformer.config import Config, Device, Precision
 from lapformer.data.options import DataOptions
 from lapformer.errors import LapformerError
 from lapformer.nn.architecture import SIZES, Design, Size
-from lapformer.training.recipes import RECIPES, Recipe
+
+if TYPE_CHECKING:
+    from lapformer.training.recipes import Recipe
 
 BUDGETS = ("minutes", "steps", "epochs")
 
@@ -66,6 +68,13 @@ class Goal(Config):
         if sum(getattr(self, budget) is not None for budget in BUDGETS) > 1:
             raise ValueError("give only one of minutes, steps and epochs")
         return self
+
+    @property
+    def method(self) -> "Recipe":
+        """The recipe that `recipe` names."""
+        from lapformer.training.recipes import RECIPES  # `--help` should not wait for NumPy
+
+        return RECIPES[self.recipe]
 
 
 class Grid(Config):
@@ -175,8 +184,8 @@ class Settings(Machine, Design, Hyperparameters, Grid, DataOptions, Goal):
     @classmethod
     def resolve(cls, given: Mapping[str, Any]) -> Self:
         """Fill what was not given from the named size and recipe."""
-        name = Goal.checked({"recipe": given.get("recipe", "fast")}, "Bad setting").recipe
-        values = {"size": "small", **RECIPES[name].defaults, **given}
+        recipe = Goal.checked({"recipe": given.get("recipe", "fast")}, "Bad setting").method
+        values = {"size": "small", **recipe.defaults, **given}
         design = SIZES.get(values["size"], SIZES["small"])
         return cls.checked(design | values, "Bad setting")
 
@@ -203,11 +212,6 @@ class Settings(Machine, Design, Hyperparameters, Grid, DataOptions, Goal):
         named = SIZES[self.size or "small"]
         is_named = all(getattr(self, name) == value for name, value in named.items())
         return is_named and self.size != "paper"
-
-    @property
-    def method(self) -> Recipe:
-        """The recipe that `recipe` names."""
-        return RECIPES[self.recipe]
 
 
 def read_settings(path: Path) -> dict[str, Any]:

@@ -59,7 +59,7 @@ def choose_start(data: LabelledData, settings: Settings) -> Start | None:
     if is_refused or not settings.has_usual_design:
         return None
     has_depth = all(data.measured[case.name].shape[0] > 1 for case in data.split.train)
-    if has_depth and settings.size == "small" and VOLUME_START.is_dir():
+    if has_depth and settings.size == "small" and not settings.network:
         model = open_model(VOLUME_START)
         if not _has_seen_held_out_cases(model, data):
             return Start(origin_of(model, "lapformer's start for volumes"), model)
