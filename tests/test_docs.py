@@ -51,7 +51,8 @@ def desk(run, phantoms, scan, tmp_path, monkeypatch):
         settings = resolve(target, config, given)
         if target.folder.name == "my-run":
             return run.settings
-        return Settings(**settings.model_dump() | TINY | {"minutes": None, "steps": 2})
+        smaller = {"batch_size": 2} if settings.from_model else TINY
+        return Settings(**settings.model_dump() | smaller | {"minutes": None, "steps": 2})
 
     for module in (verb, cross_validation):
         monkeypatch.setattr(module, "resolve_settings", briefly)
