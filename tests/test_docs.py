@@ -22,6 +22,7 @@ from lapformer.api import train as verb
 from lapformer.cli import application, main
 from lapformer.data.labelled import open_labelled
 from lapformer.data.options import DataOptions
+from lapformer.model import onnx_graph
 from lapformer.outputs.record import read_record
 from lapformer.training.settings import Settings
 
@@ -88,8 +89,9 @@ def test_examples(page, desk, phantoms):
     follow(block for block in blocks_of(page.read_text()) if not exports(block))
 
 
-@pytest.mark.soak
-def test_examples_that_export(desk):
+def test_examples_that_export(desk, monkeypatch):
+    # PyTorch's exporter takes most of a minute, and has tests of its own.
+    monkeypatch.setattr(onnx_graph, "_export", lambda *given, optimise: onnx_graph._trace(*given))
     follow(block for page in PAGES for block in blocks_of(page.read_text()) if exports(block))
     assert Path("model.onnx").exists()
 

@@ -148,7 +148,8 @@ def test_tiles_keep_their_scale_on_larger_pictures(case):
 @pytest.mark.soak
 def test_tiny_lesions_in_large_photos_are_found(case):
     folder = case("tiny_lesions")
-    run = lapformer.train(folder / "data", folder / "run", steps=100, pretrained="none")
+    given_ = {"steps": 100, "pretrained": "none", "precision": "float32"}
+    run = lapformer.train(folder / "data", folder / "run", **given_)
     assert run.result["validation"]["mean"]["dice"] > 0.85
 
 

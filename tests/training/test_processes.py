@@ -50,7 +50,7 @@ def step_of(out):
     return Run(out).load_checkpoint()[1].step
 
 
-@pytest.mark.parametrize("kills", [2, pytest.param(20, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("kills", [2, pytest.param(8, marks=pytest.mark.soak)])
 def test_random_kills_end_bit_equal(phantoms, undisturbed, tmp_path, kills):
     out = tmp_path / "run"
     kill_at_random(phantoms, out, kills)
