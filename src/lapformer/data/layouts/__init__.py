@@ -7,7 +7,8 @@ from pathlib import Path
 
 from lapformer.data.channels import join_channels
 from lapformer.data.dataset import Dataset, with_distinct_names
-from lapformer.data.layouts.folders import Exclude, list_files, read_folders
+from lapformer.data.layouts.contents import Exclude, list_files
+from lapformer.data.layouts.folders import read_folders
 from lapformer.data.layouts.legends import with_legends
 from lapformer.data.layouts.manifest import is_manifest, read_manifest
 from lapformer.data.layouts.nnunet import DESCRIPTION, read_described

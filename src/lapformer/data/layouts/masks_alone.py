@@ -6,9 +6,10 @@ from pathlib import Path
 
 from lapformer.data.dataset import Dataset
 from lapformer.data.layouts.by_names import match_by_names
+from lapformer.data.layouts.contents import is_our_folder, listing_of
 from lapformer.data.layouts.entries import Entry, Match
-from lapformer.data.layouts.folders import is_our_folder, listing_of, table_of
 from lapformer.data.layouts.readings import Remarks, settle_guessed, without_byproducts
+from lapformer.data.layouts.table import table_of
 from lapformer.data.names import identity, says_image, says_mask, skeleton, split_named
 from lapformer.data.options import DataOptions
 from lapformer.errors import LapformerError

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from lapformer.data.dataset import Case, Dataset, Fold, Legend, MaskFile
-from lapformer.data.layouts.folders import Exclude, Listing, list_files, listing_of, read_folders
+from lapformer.data.layouts.contents import Exclude, Listing, list_files, listing_of
+from lapformer.data.layouts.folders import read_folders
 from lapformer.data.layouts.listed import Row, listed_path, read_listed
 from lapformer.data.layouts.readings import corrections_note
 from lapformer.data.names import SplitName, says_mask, split_named
