@@ -33,10 +33,10 @@ def test_each_split_of_a_data_set(tmp_path):
 
 
 def test_predict_and_evaluate_find_the_validation_cases_that_train_holds_back(tmp_path):
-    for number, seed in enumerate([0, 4, 2, 3, 4, 5, 6]):
+    for number, seed in enumerate([0, 1, 2, 3, 4, 5, 4]):
         add_photo(tmp_path / "data", f"c{number}.png", seed)
     held = [case.name for case in checked(tmp_path / "data").split.val]
-    assert list(found(tmp_path / "data", split="val")[0]) == held == ["c1", "c4"]
+    assert list(found(tmp_path / "data", split="val")[0]) == held == ["c4", "c6"]
     scores = lapformer.evaluate(tmp_path / "data/masks", tmp_path / "data", split="val")
     assert [case.name for case in scores.cases] == held
 

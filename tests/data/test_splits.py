@@ -16,7 +16,7 @@ from lapformer.data.options import DataOptions
 from lapformer.data.presets import isic
 from lapformer.data.splits import split_cases
 from lapformer.errors import LapformerError
-from lapformer.io import read_image, write_mask
+from lapformer.io import Source, read_image, write_mask
 from lapformer.io.image import Mask
 
 
@@ -112,9 +112,37 @@ def test_more_cases_never_move_an_old_one(template, first, count):
     assert abs(len(val) - count / 5) <= 1
 
 
-@given(st.sets(st.text("abc019", min_size=1, max_size=6), min_size=6, max_size=40))
-def test_any_names_give_some_validation_and_at_most_half(names):
-    assert 1 <= len(split_of(map(named, names))[1]) <= len(names) / 2
+@given(
+    st.lists(st.text("abc019", min_size=1, max_size=6), min_size=7, max_size=40, unique=True),
+    st.data(),
+)
+def test_under_any_names_no_case_crosses_a_split(names, data):
+    train, val, _, notes = split_of(map(named, names[: data.draw(st.integers(6, len(names)))]))
+    later_train, later_val, *_ = split_of(map(named, names))
+    assert len(val) <= len(train) and (val or "--fold 0" in notes[0])
+    if val and later_val:
+        assert set(train) <= set(later_train) and set(val) <= set(later_val)
+
+
+def test_names_that_hold_back_nobody_stay_in_training_as_more_come():
+    names = [f"c{number}" for number in (1, 2, 3, 5, 6, 7, 8)]
+    train, val, _, notes = split_of(map(named, names))
+    assert (train, val) == (names, []) and "would hold back 0 of 7" in notes[0]
+    assert split_of(map(named, [*names, "c9"]))[:2] == (names, ["c9"])
+
+
+def test_an_earlier_series_does_not_move_a_dicom_patient():
+    def held_back(series):
+        first = {patient: min(n for n, p in series if p == patient) for _, patient in series}
+        cases = [
+            Case(name, (Source(name, (), "dicom", patient_id=f"P{p}"),), patient=first[p])
+            for name, p in series
+        ]
+        return split_of(cases)[1]
+
+    series = [(f"s{patient}3", patient) for patient in range(8)]
+    assert held_back(series) == ["s43"]
+    assert held_back([*series, ("s04", 1), ("s00", 4)]) == ["s00", "s43"]
 
 
 def test_a_patients_second_scan_does_not_move_the_first(tmp_path):
@@ -135,8 +163,10 @@ def test_a_handful_is_all_trained_on(count, patients, held):
     assert len(split_of(cases, fold=0)[1]) == count // patients
 
 
-def test_a_copy_follows_its_original_into_validation():
-    assert split_of([named(f"c{n}") for n in range(8)], [("c1", "c4")])[1] == ["c1", "c4"]
+def test_a_later_copy_follows_its_original_to_either_side():
+    cases = [named(f"c{n}") for n in range(14)]
+    assert split_of(cases)[1] == ["c13", "c4", "c9"]
+    assert split_of(cases, [("c10", "c4"), ("c13", "c2")])[1] == ["c10", "c4", "c9"]
 
 
 @given(st.permutations([named(f"s{n:02}", patient=f"p{n // 3}") for n in range(30)]))

@@ -102,7 +102,9 @@ def test_thin_classes_get_a_finer_grid_than_thick_ones(tmp_path):
 def test_only_central_classes_in_photos_are_mirrored(phantoms, tmp_path):
     assert planned(phantoms, tmp_path / "cache")[0].symmetry == "none"
     plan, _ = planned(write_photos(tmp_path / "data"), tmp_path / "cache")
-    assert plan.symmetry == "any" and plan.spec.flips and plan.spec.classes == {255: "foreground"}
+    assert (
+        plan.symmetry == "any" and not plan.spec.flips and plan.spec.classes == {255: "foreground"}
+    )
 
 
 def drawn_matrices(data, cache_folder, **given_):

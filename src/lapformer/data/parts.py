@@ -25,7 +25,7 @@ def cases_in(dataset: Dataset, part: Part, options: DataOptions) -> list[Case]:
         if part == "test" or not chosen:
             chosen += [case for case in dataset.unlabelled if case.split == part]
     if not chosen:
-        there: list[str] = sorted(set(_sides(dataset, options).values()))
+        there: list[str] = sorted(set(_sides(dataset, options, part == "val").values()))
         there += ["unlabelled"] if dataset.unlabelled else []
         raise LapformerError(
             f"{dataset.root} has no {part} case. It has: {listing(there) or 'no image'}."

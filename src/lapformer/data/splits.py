@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from lapformer.data.dataset import Case, Dataset
 from lapformer.data.duplicates import connect
-from lapformer.data.names import SplitName
+from lapformer.data.names import SplitName, words
 from lapformer.data.options import DataOptions
 from lapformer.data.presets import preset_of
 from lapformer.errors import LapformerError, counted, listing
@@ -85,31 +85,51 @@ def pinned(split: Split, dataset: Dataset, splits: Mapping[str, str]) -> Split:
 
 
 def _held_back(pool: list[Case], duplicates: Duplicates, folds: int, notes: list[str]) -> set[str]:
-    """Each patient's side follows from its own name, so that other patients cannot change it."""
-    patients = _by_patient(pool)
-    if len(pool) <= HANDFUL or len(patients) < _FEWEST_PATIENTS:
-        few = (
-            counted(len(pool), "case")
-            if len(pool) <= HANDFUL
-            else counted(len(patients), "patient")
-        )
-        notes.append(
-            f"There is no validation: with only {few}, all is needed for training. "
-            "--fold 0 holds some back all the same."
-        )
-        return set()
-    chosen = [patient for patient in patients if _lot(patient) % folds == folds - 1]
-    if not 1 <= len(chosen) <= len(patients) * max(0.5, 1.5 / folds):
-        chosen = sorted(chosen or patients, key=_hash)[: max(1, len(patients) // folds)]
-        notes.append(
-            "These patients' names gave an uneven split, which was evened out, so more cases may "
-            "change it. To fix it, train on the cases.csv that `check --out` writes."
-        )
-    held = {name for patient in chosen for name in patients[patient]}
+    """Each patient's side follows from its own name, so that other patients cannot change it.
+
+    Where that gives no usable split there is none, since evening it out would move old cases.
+    """
+    patients = by_patient(pool)
+    drawn = [patient for patient, lot in _lots(pool).items() if lot % folds == folds - 1]
+    held = _with_copies({name for each in drawn for name in patients[each]}, pool, duplicates)
+    chosen = [patient for patient, names in patients.items() if names[0] in held]
+    if len(pool) <= HANDFUL:
+        reason = f"with only {counted(len(pool), 'case')}, all is needed for training"
+    elif len(patients) < _FEWEST_PATIENTS:
+        reason = f"with only {counted(len(patients), 'patient')}, all is needed for training"
+    elif not 1 <= len(chosen) <= len(patients) * max(0.5, 1.5 / folds):
+        reason = f"the patients' names would hold back {len(chosen)} of {len(patients)}"
+    else:
+        return held
+    notes.append(f"There is no validation: {reason}. --fold 0 holds some back all the same.")
+    return set()
+
+
+def _with_copies(held: set[str], pool: list[Case], duplicates: Duplicates) -> set[str]:
+    """Patients who share an image go where the first of them does: copies tend to come later."""
     groups = _inseparable(pool, duplicates)
-    with_copies = {name for group in groups if not held.isdisjoint(group) for name in group}
     # Where copies chain most patients together, the training copies are left out instead.
-    return with_copies if len(with_copies) <= max(len(held), len(pool) // 2) else held
+    if any(len(group) > len(pool) // 2 for group in groups):
+        return held
+    return {name for group in groups if min(group, key=_counted_order) in held for name in group}
+
+
+def _counted_order(name: str) -> list[tuple[int, str]]:
+    """`c9` comes before `c10`."""
+    return [(len(word) if word.isdecimal() else 0, word) for word in words(name)]
+
+
+def _lots(cases: Sequence[Case]) -> dict[str, int]:
+    """DICOM's id counts first, since a patient may be named after whichever scan sorts first."""
+    lots = {patient: _lot(patient) for patient in by_patient(cases)}
+    owners = defaultdict(set)
+    for case in cases:
+        if case.images and case.images[0].patient_id:
+            owners[case.images[0].patient_id].add(case.patient or case.name)
+    for dicom_id, (patient, *others) in sorted(owners.items()):
+        if not others:  # anonymisers may give everyone the same
+            lots[patient] = _lot(dicom_id)
+    return lots
 
 
 def _lot(patient: str) -> int:
@@ -154,7 +174,7 @@ def _check_fold(fold: int, count: int) -> None:
         raise LapformerError(f"There is no fold {fold} of {count}. Folds count from 0.")
 
 
-def _by_patient(cases: Sequence[Case]) -> dict[str, list[str]]:
+def by_patient(cases: Sequence[Case]) -> dict[str, list[str]]:
     patients = defaultdict(list)
     for case in cases:
         patients[case.patient or case.name].append(case.name)
@@ -165,7 +185,7 @@ def _inseparable(cases: Sequence[Case], duplicates: Duplicates) -> list[tuple[st
     """Cases joined by patient or by image."""
     names = {case.name for case in cases}
     copies = [[name for name in group if name in names] for group in duplicates]
-    return connect([*_by_patient(cases).values(), *copies])
+    return connect([*by_patient(cases).values(), *copies])
 
 
 def _without_copies(

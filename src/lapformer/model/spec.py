@@ -83,7 +83,7 @@ class ModelSpec(Config):
     grid_channel: int = 0
     """The channel onto whose grid the others are resampled, where their grids differ."""
     flips: tuple[Flip, ...] = ()
-    """The views of a picture whose scores are averaged with its own."""
+    """Of models of format 1: the views of a picture whose scores are averaged with its own."""
     cleaning: dict[int, Cleaning] = {}  # noqa: RUF012
     appearance: tuple[Window, ...] = ()
     """The range, over the training images, of each of `Slices.appearance`'s numbers."""

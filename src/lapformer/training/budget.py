@@ -38,7 +38,7 @@ class Budget:
             SECONDS_PER_CASE + SECONDS_PER_VOXEL * math.prod(shape) for shape in shapes
         )
         slices = sum(min(shape) if trained.volumes else 1 for shape in shapes)
-        pixels = slices * math.prod(trained.size) * (1 + len(plan.spec.flips))
+        pixels = slices * math.prod(trained.size)
         self.validation_steps = PREDICTION_COST * pixels / (plan.batch_size * math.prod(plan.patch))
 
     def seconds(self) -> float:

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 
 from lapformer.data.labelled import LabelledData, open_labelled
+from lapformer.data.splits import by_patient
 from lapformer.errors import LapformerError
 from lapformer.model.postprocess import candidate_rules
-from lapformer.model.spec import Flip, ModelSpec, Preprocessing
+from lapformer.model.spec import ModelSpec, Preprocessing
 from lapformer.model.store import Model
 from lapformer.nn.architecture import Architecture, Design
 from lapformer.nn.network import build_network, seeded
@@ -69,12 +70,9 @@ def make_plan(
     spec = spec.but(
         appearance=tuple(zip(looks.min(0).tolist(), looks.max(0).tolist(), strict=True))
     )
-    if not recipe.predicts_plainly:
+    if recipe.cleans:
         parts = [entry.parts for entry in cache.entries]
-        spec = spec.but(
-            flips=_prediction_flips(symmetry, trained, side),
-            cleaning=candidate_rules(parts, list(spec.classes), trained.volumes),
-        )
+        spec = spec.but(cleaning=candidate_rules(parts, list(spec.classes), trained.volumes))
     with seeded(0):
         network = build_network(spec.architecture)
     parameters = sum(weight.numel() for weight in network.parameters())
@@ -149,7 +147,7 @@ def _budget(
 
 def _strength(data: LabelledData) -> float:
     """With few patients, a network learns where things were instead of what they look like."""
-    patients = provenance.count_patients(data.split.train)
+    patients = len(by_patient(data.split.train))
     return round(float(np.interp(math.log(patients), np.log([20, 300]), [1.5, 1.0])), 2)
 
 
@@ -163,10 +161,3 @@ def _patch(trained: Preprocessing, cache: Cache, side: float) -> tuple[int, int]
     typical = typical * min(1, wanted / whole)
     rows, columns = np.clip(np.round(typical / 32), 2, 16).astype(int) * 32
     return int(rows), int(columns)
-
-
-def _prediction_flips(symmetry: Symmetry, trained: Preprocessing, side: float) -> tuple[Flip, ...]:
-    """One more view gives most of what all flips would. Large pictures cost too much for it."""
-    if trained.volumes or symmetry == "none" or math.prod(trained.size) > (2 * side) ** 2:
-        return ()
-    return ("both",) if symmetry == "any" else ("left-right",)

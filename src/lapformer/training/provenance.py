@@ -2,7 +2,6 @@
 
 import datetime
 import platform
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,8 @@ import torch
 
 from lapformer import __version__
 from lapformer.data import identity
-from lapformer.data.dataset import Case
 from lapformer.data.labelled import LabelledData
+from lapformer.data.splits import by_patient
 from lapformer.model.store import Model, ready_models
 from lapformer.parallel import cores, rank_and_world
 from lapformer.training.plan import Plan
@@ -46,8 +45,8 @@ def planned(data: LabelledData, settings: Settings) -> dict[str, Any]:
         "training_cases": len(split.train),
         "validation_cases": len(split.val),
         "test_cases": len(split.test),
-        "training_patients": count_patients(split.train),
-        "validation_patients": count_patients(split.val),
+        "training_patients": len(by_patient(split.train)),
+        "validation_patients": len(by_patient(split.val)),
         "split": split.origin,
         "patients_from": data.dataset.patients_from,
     }
@@ -70,10 +69,6 @@ def finished(plan: Plan, device: torch.device, steps: int, seconds: float) -> di
         "steps": steps,
         "seconds": round(seconds, 1),
     }
-
-
-def count_patients(cases: Sequence[Case]) -> int:
-    return len({case.patient or case.name for case in cases})
 
 
 def _hardware(device: torch.device) -> str:

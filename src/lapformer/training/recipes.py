@@ -32,7 +32,7 @@ class Recipe:
         average_span: The model is the mean of the weights over about this share of the last steps.
         takes_pretrained: It has a lower rate for an encoder that is trained already.
         whole_slices: Stretch every slice to one square, where ours crops at true proportions.
-        predicts_plainly: No cleaning, and no flips at prediction.
+        cleans: Its models may remove stray parts and fill holes.
         epochs: The budget if none is given. Without it, some minutes by the size of the data.
         defaults: Where its settings differ from those that `Settings` declares.
     """
@@ -48,7 +48,7 @@ class Recipe:
     average_span: float = 0.0
     takes_pretrained: bool = False
     whole_slices: bool = False
-    predicts_plainly: bool = False
+    cleans: bool = False
     epochs: int | None = None
     defaults: dict[str, Any] = field(default_factory=dict)
 
@@ -76,6 +76,7 @@ FAST = Recipe(
     clip_norm=1.0,
     average_span=0.02,
     takes_pretrained=True,
+    cleans=True,
 )
 PAPER = Recipe(
     {
@@ -88,7 +89,6 @@ PAPER = Recipe(
     draw_paper,
     frame_whole,
     whole_slices=True,
-    predicts_plainly=True,
     epochs=400,
     defaults={
         "size": "paper",
