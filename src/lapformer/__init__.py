@@ -35,53 +35,33 @@ _HOMES = {
     "read_mask": "io",
     "train": "api.train",
 }
-__all__ = [
-    "Cancelled",
-    "Comparison",
-    "Evaluation",
-    "Image",
-    "LapformerError",
-    "LaplacianFormer",
-    "Mask",
-    "Outcome",
-    "Prediction",
-    "Segmenter",
-    "check",
-    "compare",
-    "cross_validate",
-    "demo",
-    "evaluate",
-    "explain",
-    "export",
-    "import_checkpoint",
-    "load",
-    "predict",
-    "read_image",
-    "read_mask",
-    "train",
-]
 
 if TYPE_CHECKING:
-    from lapformer.api.check import check
-    from lapformer.api.compare import compare
-    from lapformer.api.cross_validate import cross_validate
-    from lapformer.api.demo import demo
-    from lapformer.api.evaluate import evaluate
-    from lapformer.api.explain import explain
-    from lapformer.api.export import export
-    from lapformer.api.import_checkpoint import import_checkpoint
-    from lapformer.api.predict import predict
-    from lapformer.api.train import train
-    from lapformer.errors import Cancelled, LapformerError
-    from lapformer.io import read_image, read_mask
-    from lapformer.io.image import Image, Mask
-    from lapformer.model.prediction import Prediction
-    from lapformer.model.segmenter import Segmenter, load
-    from lapformer.nn.network import LaplacianFormer
-    from lapformer.outputs.outcome import Outcome
-    from lapformer.report.comparison import Comparison
-    from lapformer.report.evaluation import Evaluation
+    from lapformer.api.check import check as check
+    from lapformer.api.compare import compare as compare
+    from lapformer.api.cross_validate import cross_validate as cross_validate
+    from lapformer.api.demo import demo as demo
+    from lapformer.api.evaluate import evaluate as evaluate
+    from lapformer.api.explain import explain as explain
+    from lapformer.api.export import export as export
+    from lapformer.api.import_checkpoint import import_checkpoint as import_checkpoint
+    from lapformer.api.predict import predict as predict
+    from lapformer.api.train import train as train
+    from lapformer.errors import Cancelled as Cancelled
+    from lapformer.errors import LapformerError as LapformerError
+    from lapformer.io import read_image as read_image
+    from lapformer.io import read_mask as read_mask
+    from lapformer.io.image import Image as Image
+    from lapformer.io.image import Mask as Mask
+    from lapformer.model.prediction import Prediction as Prediction
+    from lapformer.model.segmenter import Segmenter as Segmenter
+    from lapformer.model.segmenter import load as load
+    from lapformer.nn.network import LaplacianFormer as LaplacianFormer
+    from lapformer.outputs.outcome import Outcome as Outcome
+    from lapformer.report.comparison import Comparison as Comparison
+    from lapformer.report.evaluation import Evaluation as Evaluation
 else:
+    __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
@@ -90,4 +70,4 @@ else:
 
 
 def __dir__() -> list[str]:
-    return sorted(__all__)
+    return sorted(_HOMES)

@@ -14,6 +14,7 @@ Location = str | os.PathLike[str]
 
 SCRATCH_PREFIX = ".partial-"
 
+_FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 _WINDOWS_IN_USE = (5, 32, 33)  # access denied, and sharing and lock violations
 
 
@@ -91,6 +92,10 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 def _inert(cell: object) -> object:
     """Text that already has apostrophes before such a sign gets one more, to be told apart."""
-    signs = ("=", "+", "-", "@", "\t", "\r")
-    is_formula = isinstance(cell, str) and cell.lstrip("'").startswith(signs)
+    is_formula = isinstance(cell, str) and cell.lstrip("'").startswith(_FORMULA_SIGNS)
     return f"'{cell}" if is_formula else cell
+
+
+def csv_text(cell: str) -> str:
+    """The text that `write_csv` was given for this cell."""
+    return cell.removeprefix("'") if cell.lstrip("'").startswith(_FORMULA_SIGNS) else cell

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
+from lapformer.data.presets import PROTOCOLS
 from lapformer.io.image import Geometry, Mask
 from lapformer.report.comparison import Comparison
 from lapformer.report.evaluation import Evaluation
 from lapformer.report.tables import Table
-from lapformer.scoring.protocols import SCORES
 from lapformer.scoring.scorer import score_case
 
 
@@ -52,11 +52,11 @@ def test_the_saved_latex_compiles_and_fits_one_of_two_columns(tmp_path):
         cases = [score_case(f"case_{n}", m, truth, classes, protocol) for n, m in enumerate(masks)]
         return Evaluation(cases, classes, protocol, ("a", "b"), (), ("tumour_core",))
 
-    for protocol in SCORES:
+    for protocol in PROTOCOLS:
         evaluation(protocol, masks[0]).save(tmp_path / protocol)
     sides = [evaluation("standard", truth) for truth in masks[2:4]]
     Comparison(*sides, ("runs/a_long_name_for_a_folder/predictions", "~b")).save(tmp_path)
-    files = [*(f"{protocol}/scores.tex" for protocol in SCORES), "comparison.tex"]
+    files = [*(f"{protocol}/scores.tex" for protocol in PROTOCOLS), "comparison.tex"]
     (tmp_path / "paper.tex").write_text(
         r"\documentclass[twocolumn]{article}\usepackage{booktabs}\begin{document}"
         + "".join(r"\begin{table}\input{" + file + r"}\end{table}" for file in files)

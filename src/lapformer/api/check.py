@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Unpack
 
 import numpy as np
 
 from lapformer.data.dataset import Case, Dataset
 from lapformer.data.facts import CaseFacts
+from lapformer.data.keywords import DataKeywords
 from lapformer.data.labelled import choose_labels
 from lapformer.data.layouts import find_dataset
 from lapformer.data.layouts.manifest import write_manifest
@@ -22,7 +23,7 @@ from lapformer.data.survey import Survey, survey
 from lapformer.errors import LapformerError, counted, listing
 from lapformer.files import Location, as_path
 from lapformer.io.image import Image, Mask
-from lapformer.labels import Classes, Labels, parse_classes
+from lapformer.labels import Labels
 from lapformer.report.tables import Table, printable
 
 log = logging.getLogger(__name__)
@@ -158,22 +159,8 @@ def check(
     data: Location,
     out: Location | None = None,
     *,
-    images: str | None = None,
-    masks: str | None = None,
-    classes: Classes = None,
-    background: int | None = None,
-    ignore_label: int | None = None,
-    unlabelled_slices: Literal["ignore", "background"] | None = None,
-    other_split: Literal["train", "val", "test", "skip"] | None = None,
-    skip_incomplete: bool = False,
-    preset: Literal["synapse", "isic"] | None = None,
-    fold: int | None = None,
-    folds: int = 5,
-    no_validation: bool = False,
-    trust_grid: bool = False,
-    allow_gaps: bool = False,
-    series: str | None = None,
     pictures: bool = True,
+    **options: Unpack[DataKeywords],
 ) -> Checkup:
     """Read every case of a data set, and draw some of them with their masks.
 
@@ -185,9 +172,7 @@ def check(
 
     The other keywords are `train`'s.
     """
-    given = {name: value for name, value in locals().items() if name in DataOptions.model_fields}
-    given["classes"] = tuple(map(str, parse_classes(classes))) or None
-    settings = DataOptions.checked(given, "Bad option")
+    settings = DataOptions.checked(options, "Bad option")
     folder = _out_folder(out, as_path(data, "data"))
     dataset = find_dataset(data, settings)
     log.info("Reading %s", counted(len(dataset.cases), "case"))

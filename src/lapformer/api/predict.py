@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from threading import Event
-from typing import Literal, TypedDict, TypeGuard, Unpack, overload
+from typing import TypedDict, TypeGuard, Unpack, overload
 
 import numpy as np
 from pydantic import NonNegativeInt
@@ -14,6 +14,7 @@ from lapformer import io
 from lapformer.config import Config, Device, Precision
 from lapformer.data.dataset import Case
 from lapformer.data.inputs import find_inputs
+from lapformer.data.keywords import InputKeywords, check_keywords
 from lapformer.data.options import DataOptions
 from lapformer.data.parts import Part
 from lapformer.errors import LapformerError, listing
@@ -32,7 +33,6 @@ from lapformer.outputs.writer import Method
 log = logging.getLogger(__name__)
 
 Models = Location | Sequence[Location] | Segmenter
-OtherSplit = Literal["train", "val", "test", "skip"]
 
 SUGGESTIONS = 5
 
@@ -50,19 +50,9 @@ class ImageOptions(TypedDict, total=False):
     cancel: Event | None
 
 
-class FileOptions(ImageOptions, total=False):
+class FileOptions(ImageOptions, InputKeywords, total=False):
     split: Part | None
     only: Location | None
-    images: str | None
-    masks: str | None
-    preset: str | None
-    fold: int | None
-    folds: int
-    other_split: OtherSplit | None
-    skip_incomplete: bool
-    series: str | None
-    allow_gaps: bool
-    trust_grid: bool
     format: io.OutputFormat | None
     report: bool
     overwrite: bool
@@ -97,16 +87,6 @@ def predict(
     *,
     split: Part | None = None,
     only: Location | None = None,
-    images: str | None = None,
-    masks: str | None = None,
-    preset: str | None = None,
-    fold: int | None = None,
-    folds: int = 5,
-    other_split: OtherSplit | None = None,
-    skip_incomplete: bool = False,
-    series: str | None = None,
-    allow_gaps: bool = False,
-    trust_grid: bool = False,
     affine: np.ndarray | None = None,
     spacing_mm: Sequence[float] | None = None,
     clean: bool = True,
@@ -123,6 +103,7 @@ def predict(
     precision: Precision = "auto",
     progress: Progress | None = None,
     cancel: Event | None = None,
+    **data: Unpack[InputKeywords],
 ) -> Prediction | Outcome:
     """Segment files, folders or a data set into `out`; or, without `out`, one image into memory.
 
@@ -139,12 +120,11 @@ def predict(
     segmenter = model if isinstance(model, Segmenter) else load(model, device, precision)
     next = _Choices.checked({"split": split, "format": format, "next": next}, "Bad option").next
     watcher = Watcher(progress, cancel)
-    reading = {"series": series, "allow_gaps": allow_gaps, "trust_grid": trust_grid}
-    layout = {"images": images, "masks": masks, "skip_incomplete": skip_incomplete}
-    splitting = {"preset": preset, "fold": fold, "folds": folds, "other_split": other_split}
-    options = DataOptions.checked({**reading, **layout, **splitting}, "Bad option")
+    check_keywords(data, InputKeywords)
+    options = DataOptions.checked(data, "Bad option")
     if out is None:
-        if any((split, only, images, masks, format, report, next, review, accepted_to)):
+        layout = split, only, options.images, options.masks
+        if any((*layout, format, report, next, review, accepted_to)):
             raise LapformerError("Without out, predict takes one image and writes nothing.")
         image = io.read_image(inputs, options.reading) if _is_path(inputs) else inputs
         return segmenter.predict(

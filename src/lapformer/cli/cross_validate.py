@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lapformer.cli.settings import NONE_GIVEN, Flags
+from lapformer.cli.train import NONE_GIVEN, Flags
 
 
 def run(data: Path, /, *, out: Path, config: Path | None = None, flags: Flags = NONE_GIVEN) -> None:

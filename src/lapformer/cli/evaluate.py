@@ -1,19 +1,25 @@
 """`lapformer evaluate`."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
+
+from lapformer.cli.flags import flags_of, given
+from lapformer.data.options import SPLITTING, DataOptions, Numbering, ProtocolName
 
 if TYPE_CHECKING:
     from lapformer.report.comparison import Comparison
     from lapformer.report.evaluation import Evaluation
 
 _SCORES = Parameter(group=Group("Scores and classes", sort_key=1))
-_TRUTH = Parameter(group=Group("Reading the truth", sort_key=2))
-Numbering = Literal["synapse", "transunet"] | None
+_TRUTH = Group("Reading the truth", sort_key=2)
+_AS_IN_TRAIN = Group("With --split: as given to train", sort_key=3)
+_LABELS = ("masks", "background", "ignore_label", "unlabelled_slices")
+_FILES = ("trust_grid", "allow_gaps", "series")
+Flags: Any = flags_of(DataOptions, {_TRUTH: _LABELS + _FILES, _AS_IN_TRAIN: SPLITTING})
 
 
 @Parameter(name="*")
@@ -31,45 +37,23 @@ class Scoring:
     """Score only these, by name or by the truth's id. 6=liver names an id; 2+3=kidney merges."""
     split: Literal["train", "val", "test"] | None = None
     """Take only this split of the truth."""
-    protocol: Annotated[Literal["standard", "synapse", "isic"], _SCORES] = "standard"
-    """The scoring rules. synapse and isic are those of the published tables."""
+    protocol: Annotated[ProtocolName, _SCORES] = "standard"
+    """The scoring rules: ours, or those of a data set's published tables."""
     tolerance_mm: Annotated[float, _SCORES] = 2.0
     """Of the surface Dice."""
-    truth_ids: Annotated[Numbering, _SCORES] = None
-    """How the truth numbers Synapse's organs, where its files do not say."""
-    predicted_ids: Annotated[Numbering, _SCORES] = None
+    truth_ids: Annotated[Numbering | None, _SCORES] = None
+    """How the truth numbers its organs, where its files do not say."""
+    predicted_ids: Annotated[Numbering | None, _SCORES] = None
     """The same for the predictions."""
     trust_ids: Annotated[bool, _SCORES] = False
     """Match classes by id, whatever their names and their overlap say."""
-    images: Annotated[str | None, _TRUTH] = None
+    images: Annotated[str | None, Parameter(group=_TRUTH)] = None
     """Where the images are: a folder, or a pattern within TRUTH, as for train."""
-    masks: Annotated[str | None, _TRUTH] = None
-    """Where the true masks are within TRUTH, such as {case}/*_seg.nii.gz."""
-    preset: Annotated[Literal["synapse", "isic"] | None, _TRUTH] = None
-    """For --split: that of a public data set."""
-    fold: Annotated[int | None, _TRUTH] = None
-    """For --split: the fold that train held back."""
-    folds: Annotated[int, _TRUTH] = 5
-    """For --split: the number of folds."""
-    other_split: Annotated[Literal["train", "val", "test", "skip"] | None, _TRUTH] = None
-    """For --split: that of the cases which have none, where the others have one."""
-    skip_incomplete: Annotated[bool, _TRUTH] = False
-    """Leave out the cases that lack a channel."""
-    background: Annotated[int | None, _TRUTH] = None
-    """The masks' background, where it is not 0."""
-    ignore_label: Annotated[int | None, _TRUTH] = None
-    """The truth's id for voxels that count for nothing."""
-    unlabelled_slices: Annotated[Literal["ignore", "background"] | None, _TRUTH] = None
-    """What the slices without any label are, where only some were drawn."""
-    trust_grid: Annotated[bool, _TRUTH] = False
-    """Compare masks of one shape voxel by voxel, whatever their headers say."""
-    allow_gaps: Annotated[bool, _TRUTH] = False
-    """Accept DICOM series with missing slices or uneven steps."""
-    series: Annotated[str | None, _TRUTH] = None
-    """Read only DICOM series of this number or name."""
+    data: Flags = field(default_factory=Flags)
 
     def keywords(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "as_json"}
+        own = {name: value for name, value in vars(self).items() if name not in ("as_json", "data")}
+        return own | given(self.data)
 
     def show(self, results: "Evaluation | Comparison") -> None:
         print(json.dumps(results.to_json(), indent=1) if self.as_json else results.table())

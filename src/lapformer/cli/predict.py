@@ -2,19 +2,22 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
+
+from lapformer.cli.flags import flags_of, given
+from lapformer.config import Device, Precision
+from lapformer.data.options import SPLITTING, DataOptions
 
 if TYPE_CHECKING:
     from lapformer.outputs.outcome import Outcome
 
-_INPUTS, _OUTPUTS, _LOOP, _SPLIT, _MACHINE = (
-    Parameter(group=Group(name, sort_key=position))
-    for position, name in enumerate(
-        ("Inputs", "Outputs", "Labelling", "With --split: as given to train", "Machine")
-    )
-)
+_TITLES = ("Inputs", "Outputs", "Labelling", "With --split: as given to train", "Machine")
+_INPUTS, _OUTPUTS, _LOOP, _SPLIT, _MACHINE = map(Group.create_ordered, _TITLES)
+_READING = ("images", "masks", "series", "allow_gaps", "trust_grid")
+Flags: Any = flags_of(DataOptions, {_INPUTS: _READING, _SPLIT: SPLITTING})
+NONE_GIVEN = Flags()
 
 
 def run(
@@ -26,28 +29,19 @@ def run(
     report: bool = False,
     split: Literal["train", "val", "test", "unlabelled"] | None = None,
     format: Literal["seg.nrrd", "dicom-seg", "rtstruct", "per-class"] | None = None,
-    only: Annotated[Path | None, _INPUTS] = None,
-    images: Annotated[str | None, _INPUTS] = None,
-    masks: Annotated[str | None, _INPUTS] = None,
-    series: Annotated[str | None, _INPUTS] = None,
-    allow_gaps: Annotated[bool, _INPUTS] = False,
-    trust_grid: Annotated[bool, _INPUTS] = False,
-    probabilities: Annotated[bool, _OUTPUTS] = False,
-    uncertainty: Annotated[bool, _OUTPUTS] = False,
-    no_clean: Annotated[bool, _OUTPUTS] = False,
-    largest_part: Annotated[bool, _OUTPUTS] = False,
-    largest_part_of: Annotated[list[str] | None, _OUTPUTS] = None,
-    overwrite: Annotated[bool, _OUTPUTS] = False,
-    next: Annotated[int | None, _LOOP] = None,
-    review: Annotated[Path | None, _LOOP] = None,
-    accepted_to: Annotated[Path | None, _LOOP] = None,
-    preset: Annotated[Literal["synapse", "isic"] | None, _SPLIT] = None,
-    fold: Annotated[int | None, _SPLIT] = None,
-    folds: Annotated[int, _SPLIT] = 5,
-    other_split: Annotated[Literal["train", "val", "test", "skip"] | None, _SPLIT] = None,
-    skip_incomplete: Annotated[bool, _SPLIT] = False,
-    device: Annotated[Literal["auto", "cpu", "cuda", "mps"], _MACHINE] = "auto",
-    precision: Annotated[Literal["auto", "float32", "bf16"], _MACHINE] = "auto",
+    only: Annotated[Path | None, Parameter(group=_INPUTS)] = None,
+    flags: Flags = NONE_GIVEN,
+    probabilities: Annotated[bool, Parameter(group=_OUTPUTS)] = False,
+    uncertainty: Annotated[bool, Parameter(group=_OUTPUTS)] = False,
+    no_clean: Annotated[bool, Parameter(group=_OUTPUTS)] = False,
+    largest_part: Annotated[bool, Parameter(group=_OUTPUTS)] = False,
+    largest_part_of: Annotated[list[str] | None, Parameter(group=_OUTPUTS)] = None,
+    overwrite: Annotated[bool, Parameter(group=_OUTPUTS)] = False,
+    next: Annotated[int | None, Parameter(group=_LOOP)] = None,
+    review: Annotated[Path | None, Parameter(group=_LOOP)] = None,
+    accepted_to: Annotated[Path | None, Parameter(group=_LOOP)] = None,
+    device: Annotated[Device, Parameter(group=_MACHINE)] = "auto",
+    precision: Annotated[Precision, Parameter(group=_MACHINE)] = "auto",
 ) -> int:
     """Segment scans or photos. If it is stopped, the same command goes on.
 
@@ -64,11 +58,6 @@ def run(
         split: Take only these cases of a data set.
         format: Of the masks. Default: the input's own, NIfTI for DICOM, and PNG for photos.
         only: A text file that names the inputs to take, such as a run's test_images.txt.
-        images: Where a data set's images are, as a pattern.
-        masks: Where its masks are. They are never inputs.
-        series: Read only the DICOM series with this number, UID or description.
-        allow_gaps: Accept DICOM series with missing slices or uneven steps.
-        trust_grid: Join a case's channels voxel by voxel, whatever their headers say.
         probabilities: Also write each class's probability.
         uncertainty: Also write one minus the winning probability.
         no_clean: Keep the network's own mask, with its doubtful stray parts and holes.
@@ -78,17 +67,13 @@ def run(
         next: Name this many cases to correct next. Default: 5 with --split unlabelled.
         review: The decisions saved from the review page. Default: review.csv in --out.
         accepted_to: Copy the masks that were accepted there into this folder of labels.
-        preset: A public data set's own split.
-        fold: The part of the patients that was validated on. The first is 0.
-        folds: The number of parts.
-        other_split: The split of cases that have none, where the others have one.
-        skip_incomplete: Leave out the labelled cases that lack a channel.
         device: Where the network runs.
         precision: auto is bf16 where the hardware is faster at it.
     """
     options = dict(locals())
     from lapformer.api.predict import predict
 
+    options |= given(options.pop("flags"))
     options["clean"] = not options.pop("no_clean")
     options["largest_part"] = options.pop("largest_part_of") or largest_part
     outcome = predict(**options)

@@ -2,8 +2,31 @@
 
 import time
 from pathlib import Path
+from typing import Any
 
-from lapformer.cli.settings import NONE_GIVEN, Flags
+from cyclopts import Group
+
+from lapformer.cli import MOST_USED
+from lapformer.cli.flags import flags_of
+from lapformer.data.options import DataOptions
+from lapformer.nn.architecture import Design
+from lapformer.training.settings import Goal, Grid, Hyperparameters, Machine, Settings
+
+_FIRST = ("minutes", "from_model", "images", "masks", "classes")
+_SECTIONS = {
+    "Run": Goal.model_fields,
+    "Data": DataOptions.model_fields,
+    "Working grid": Grid.model_fields,
+    "Network": Design.model_fields,
+    "Recipe": Hyperparameters.model_fields,
+    "Machine": Machine.model_fields,
+}
+_GROUPS = {
+    Group.create_ordered(title): [name for name in names if name not in _FIRST]
+    for title, names in _SECTIONS.items()
+}
+Flags: Any = flags_of(Settings, {MOST_USED: _FIRST, **_GROUPS})
+NONE_GIVEN = Flags()
 
 
 def run(data: Path, /, *, out: Path, config: Path | None = None, flags: Flags = NONE_GIVEN) -> None:

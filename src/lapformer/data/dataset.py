@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lapformer.data.names import SplitName, folded
+from lapformer.errors import counted
 from lapformer.io import Source
 from lapformer.io.anatomy import Colour
 from lapformer.io.stored import StoredMask
@@ -113,7 +114,7 @@ class Dataset:
     def patients(self) -> str:
         """Such as "12 patients, taken from the folders"."""
         count = len({case.patient for case in self.cases})
-        return f"{count} patient{'' if count == 1 else 's'}, taken from {self.patients_from}"
+        return f"{counted(count, 'patient')}, taken from {self.patients_from}"
 
     def describe_layout(self) -> str:
         """The layout's name, with its patterns where it has any."""

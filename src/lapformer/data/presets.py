@@ -41,6 +41,45 @@ PAPER_ORGANS = tuple(TRANSUNET_CLASSES.values())  # in the order of the paper's 
 
 
 @dataclass(frozen=True)
+class Protocol:
+    """How a data set's published scores depart from the standard rules.
+
+    Attributes:
+        organs: The classes of its tables, in their order.
+        forgives: An invented class has Dice 1, and a missed one HD95 0. Distances are in voxels,
+            with both directions pooled.
+        pools_pixels: Its tables also count the pixels of all images together.
+    """
+
+    scores: tuple[str, ...] = (
+        *("dice", "jaccard", "hd95", "mean_surface_distance", "surface_dice"),
+        *("sensitivity", "specificity", "accuracy"),
+    )
+    organs: tuple[str, ...] = ()
+    forgives: bool = False
+    pools_pixels: bool = False
+    caution: str = ""
+
+
+PROTOCOLS = {
+    "standard": Protocol(),
+    "synapse": Protocol(
+        ("dice", "jaccard", "hd95"),
+        PAPER_ORGANS,
+        forgives=True,
+        caution="The synapse rules reward some failures (an invented organ has Dice 1, a missed "
+        "one HD95 0) and measure in voxels. Use them only to compare with published tables.",
+    ),
+    "isic": Protocol(
+        (*Protocol().scores, "thresholded_jaccard"),
+        pools_pixels=True,
+        caution="The paper pools pixels. ISIC 2017 ranks by Jaccard per image, and 2018 by its "
+        "cut form.",
+    ),
+}
+
+
+@dataclass(frozen=True)
 class Preset:
     """What is known of a public data set.
 

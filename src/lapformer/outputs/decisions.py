@@ -20,7 +20,7 @@ def read_decisions(path: Path) -> dict[str, str]:
     """Each decided case's "accept" or "reject"."""
     decisions = {}
     for case, decision in _rows(path):
-        case, word = case.removeprefix("'"), decision.casefold()
+        case, word = files.csv_text(case), decision.casefold()
         if word and word not in _WORDS:
             raise LapformerError(f"{path}: {case} has {word!r}. Write accept, reject or nothing.")
         if word:

@@ -48,20 +48,17 @@ def unrecorded_rows(path: Path, cases: Mapping[str, CaseRecord]) -> list[list[ob
             header, *rows = filter(None, csv.reader(stream))
         if header not in (COLUMNS, FIRST_COLUMNS):
             raise ValueError(header)
-        return [
-            [
-                *row[:5],
-                float(row[5]) if row[5] else None,
-                *row[6:],
-                *[""] * (len(COLUMNS) - len(row)),
-            ]
-            for row in rows
-            if row[0] not in cases and row[0].removeprefix("'") not in cases
-        ]
+        return [_as_written(row) for row in rows if files.csv_text(row[0]) not in cases]
     except (ValueError, IndexError, csv.Error) as error:
         raise LapformerError(
             f"{path} is not as predict wrote it. Move it, or choose another --out."
         ) from error
+
+
+def _as_written(row: list[str]) -> list[object]:
+    """A negative intensity must stay a number, or it would be taken for a formula."""
+    cells = [*map(files.csv_text, row), *[""] * (len(COLUMNS) - len(row))]
+    return [*cells[:5], float(row[5]) if row[5] else None, *cells[6:]]
 
 
 def write_table(path: Path, cases: Mapping[str, CaseRecord]) -> None:

@@ -77,7 +77,7 @@ class Comparison(Differences):
     def _tables(
         self, titles: Sequence[str], cells: Callable[[str, Row], list[str]], notes: Sequence[str]
     ) -> list[Table]:
-        shown = ("dice", "jaccard", "hd95") if self.first.protocol == "isic" else ("dice", "hd95")
+        shown = ("dice", "jaccard", "hd95") if self.first.rules.pools_pixels else ("dice", "hd95")
         tables = []
         for score in shown:
             rows = list(self.scores[score]["classes"].items())

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from statistics import fmean
 from typing import Any
 
-from lapformer.data.presets import PAPER_ORGANS
 from lapformer.errors import counted, listing
 from lapformer.report.tables import (
     LABELS,
@@ -18,27 +17,21 @@ from lapformer.scoring.results import Results
 from lapformer.scoring.statistics import MIN_INTERVAL_CASES
 
 _BRIEF = ("dice", "jaccard", "hd95", "mean_surface_distance", "surface_dice", "sensitivity")
-_ISIC = ("dice", "sensitivity", "specificity", "accuracy", "jaccard", "thresholded_jaccard")
-_CAUTIONS = {
-    "synapse": "The synapse rules reward some failures (an invented organ has Dice 1, a missed one "
-    "HD95 0) and measure in voxels. Use them only to compare with published tables.",
-    "isic": "The paper pools pixels. ISIC 2017 ranks by Jaccard per image, and 2018 by its cut "
-    "form.",
-}
+_POOLED = ("dice", "sensitivity", "specificity", "accuracy", "jaccard", "thresholded_jaccard")
 
 
 def score_tables(results: Results, brief: bool = False) -> list[Table]:
     """The tables of the results' protocol. `brief` keeps to what fits a terminal."""
-    paper = {"synapse": _synapse_table, "isic": _isic_table}.get(results.protocol)
-    if paper is None:
+    if not (results.rules.organs or results.rules.pools_pixels):
         return [_class_table(results, brief)]
-    return [paper(results)] if brief else [paper(results), _class_table(results, brief)]
+    paper = _organ_table(results) if results.rules.organs else _pooled_table(results)
+    return [paper] if brief else [paper, _class_table(results, brief)]
 
 
 def column_table(results: Results, names_cases: bool = False) -> Table:
     """Mean ± SD of the main scores, narrow enough for one column of a paper."""
     notes = ["Mean ± SD over cases.", *_notes(results, names_cases)]
-    if results.protocol == "isic":
+    if results.rules.pools_pixels:
         mean, deviations = results.mean, results.deviations["mean"]
         rows = [
             [
@@ -46,7 +39,7 @@ def column_table(results: Results, names_cases: bool = False) -> Table:
                 format_spread(score, mean.get(score), deviations[score]),
                 format_spread(score, mean.get(f"pooled_{score}")),
             ]
-            for score in _ISIC
+            for score in _POOLED
         ]
         return Table(["", "Per image", "Pooled pixels"], rows, notes)
     columns = [score for score in ("dice", "hd95", "surface_dice") if score in results.mean]
@@ -93,7 +86,7 @@ def caveats(results: Results, names_cases: bool = True) -> list[str]:
 
 def _rows(results: Results, spread: dict[str, Any]) -> list[tuple[str, dict, dict]]:
     """(name, scores, their part of `spread`) for each class and, if there are several, the mean."""
-    names = _in_paper_order(results.classes) if results.protocol == "synapse" else results.classes
+    names = _in_paper_order(results)
     rows = [(name, results.classes[name], spread["classes"][name]) for name in names]
     return [*rows, ("Mean", results.mean, spread["mean"])] if len(rows) > 1 else rows
 
@@ -102,10 +95,10 @@ def _header(results: Results, columns: Iterable[str]) -> list[str]:
     return ["Class", *(score_label(score, results.distance_unit) for score in columns)]
 
 
-def _in_paper_order(names: Iterable[str]) -> list[str]:
-    """The paper's eight organs in its order, then any other class."""
-    order = {name: position for position, name in enumerate(PAPER_ORGANS)}
-    return sorted(names, key=lambda name: order.get(name, len(order)))
+def _in_paper_order(results: Results) -> list[str]:
+    """The protocol's organs in their order, then any other class."""
+    order = {name: position for position, name in enumerate(results.rules.organs)}
+    return sorted(results.classes, key=lambda name: order.get(name, len(order)))
 
 
 def _class_table(results: Results, brief: bool) -> Table:
@@ -126,22 +119,22 @@ def _class_table(results: Results, brief: bool) -> Table:
     return Table(_header(results, columns), rows, notes)
 
 
-def _synapse_table(results: Results) -> Table:
+def _organ_table(results: Results) -> Table:
     def percent(scores: dict[str, Any]) -> str:
         return NO_VALUE if scores.get("dice") is None else f"{100 * scores['dice']:.2f}"
 
-    names, mean = _in_paper_order(results.classes), results.mean
+    names, mean = _in_paper_order(results), results.mean
     organs = [percent(results.classes[name]) for name in names]
     row = ["Predicted", percent(mean), format_score("hd95", mean.get("hd95")), *organs]
     return Table(["", "DSC", "HD95", *names], [row], _notes(results))
 
 
-def _isic_table(results: Results) -> Table:
+def _pooled_table(results: Results) -> Table:
     rows = [
-        [title, *(format_score(score, results.mean.get(prefix + score)) for score in _ISIC)]
+        [title, *(format_score(score, results.mean.get(prefix + score)) for score in _POOLED)]
         for title, prefix in (("Pooled pixels", "pooled_"), ("Per image", ""))
     ]
-    return Table(["", "DSC", *(LABELS[score] for score in _ISIC[1:])], rows, _notes(results))
+    return Table(["", "DSC", *(LABELS[score] for score in _POOLED[1:])], rows, _notes(results))
 
 
 def _tolerance(results: Results) -> str:
@@ -157,7 +150,7 @@ def _notes(results: Results, names_cases: bool = True) -> list[str]:
         notes[0] += f" An interval needs {MIN_INTERVAL_CASES} scored cases."
     notes += caveats(results, names_cases)
 
-    is_standard = results.protocol != "synapse"
+    is_standard = not results.rules.forgives
     stand_in = ", with the image's diagonal for a distance" if is_standard else ""
     titles = {
         "missed": f"Missed{stand_in}",
@@ -176,6 +169,6 @@ def _notes(results: Results, names_cases: bool = True) -> list[str]:
             f"No true mask holds {listing(never_true, 12)}. What was never labelled can be left "
             "out with --classes."
         )
-    if caution := _CAUTIONS.get(results.protocol):
+    if caution := results.rules.caution:
         notes.append(caution)
     return notes

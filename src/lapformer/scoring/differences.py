@@ -8,7 +8,7 @@ import numpy as np
 
 from lapformer.errors import LapformerError
 from lapformer.labels import name_key
-from lapformer.scoring.protocols import DISTANCES, SCORES
+from lapformer.scoring.protocols import DISTANCES
 from lapformer.scoring.results import Results
 from lapformer.scoring.statistics import (
     bootstrap_interval,
@@ -74,7 +74,7 @@ class Differences:
         "interval", and "p".
         """
         results = {}
-        for score in SCORES[self.first.protocol]:
+        for score in self.first.rules.scores:
             first, second = self.paired(score)
             classes = {
                 name: _difference(first[:, [i]], second[:, [i]])

@@ -56,8 +56,9 @@ def match_classes(
         wanted, learned: The `--classes` of this call, and of the model's training.
         trust_ids: Match by id, whatever speaks against it.
     """
-    if protocol == "synapse" and not trust_ids:
-        predicted, truth = _name_synapse_organs(predicted, truth, overlap)
+    organs = presets.PROTOCOLS[protocol].organs
+    if organs and not trust_ids:
+        predicted, truth = _name_organs(predicted, truth, overlap)
     by_name = predicted.is_named and truth.is_named and not trust_ids
     matches = _by_name(predicted, truth) if by_name else _by_id(predicted, truth, wanted)
     asked_for = {name_key(choice.which) for choice in wanted}
@@ -73,8 +74,8 @@ def match_classes(
     if wanted:
         matches = _picked(matches, wanted, predicted, truth)
     else:
-        if protocol == "synapse":
-            matches = _papers_organs(matches)
+        if organs:
+            matches = _papers_organs(matches, organs)
         unlabelled = [match.name for match in matches if not match.truth]
         unpredictable = [match.name for match in matches if knows_model and not match.predicted]
         matches = [match for match in matches if match.truth and match.name not in unpredictable]
@@ -196,7 +197,7 @@ def _with_numbers(matches: Sequence[Match]) -> dict[int, Match]:
     return {number: by_number[number]._replace(name=name) for number, name in names.items()}
 
 
-def _name_synapse_organs(
+def _name_organs(
     predicted: Labels, truth: Labels, overlap: Callable[[], Overlap]
 ) -> tuple[Labels, Labels]:
     """Name the organs of a side that has no names, if its ids are one of the two numberings."""
@@ -217,8 +218,8 @@ def _name_synapse_organs(
     return predicted, truth
 
 
-def _papers_organs(matches: list[Match]) -> list[Match]:
-    paper = {name_key(name): name for name in presets.PAPER_ORGANS}
+def _papers_organs(matches: list[Match], names: Sequence[str]) -> list[Match]:
+    paper = {name_key(name): name for name in names}
     organs = [
         m._replace(name=paper[name_key(m.name)]) for m in matches if name_key(m.name) in paper
     ]

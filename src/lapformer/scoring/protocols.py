@@ -3,6 +3,7 @@
 from numbers import Real
 from typing import TYPE_CHECKING
 
+from lapformer.data.presets import PROTOCOLS, Protocol
 from lapformer.errors import LapformerError
 from lapformer.scoring.overlap import Confusion
 
@@ -12,28 +13,19 @@ if TYPE_CHECKING:  # tables need only the names here, and should not wait for Sc
 Scores = dict[str, float | None]
 
 DISTANCES = ("hd95", "mean_surface_distance")
-ISIC_CUT = 0.65  # the 2018 challenge counts a lower Jaccard as zero
-_STANDARD = (
-    *("dice", "jaccard", "hd95", "mean_surface_distance", "surface_dice"),
-    *("sensitivity", "specificity", "accuracy"),
-)
-SCORES: dict[str, tuple[str, ...]] = {
-    "standard": _STANDARD,
-    "synapse": ("dice", "jaccard", "hd95"),
-    "isic": (*_STANDARD, "thresholded_jaccard"),
-}
+JACCARD_CUT = 0.65  # the thresholded score counts a lower one as zero
 
 
 def check_rules(protocol: str, tolerance: float) -> None:
-    if protocol not in SCORES:
-        choices = ", ".join(SCORES)
+    if protocol not in PROTOCOLS:
+        choices = ", ".join(PROTOCOLS)
         raise LapformerError(f"There is no protocol {protocol!r}. Choose one of {choices}.")
     if not isinstance(tolerance, Real) or not 0 <= tolerance < float("inf"):
         raise LapformerError(f"--tolerance-mm must be zero or more, not {tolerance!r}.")
 
 
 def apply_rules(
-    protocol: str,
+    protocol: Protocol,
     counts: Confusion,
     distances: "SurfaceDistances | None",
     diagonal: float,
@@ -41,7 +33,7 @@ def apply_rules(
 ) -> Scores:
     """Score one class. `distances` is None where either side lacks it."""
     scores = counts.scores()
-    if protocol == "synapse":
+    if protocol.forgives:
         if distances:
             scores["hd95"] = distances.pooled_hd95()
         else:  # the published tables' script gives an invented organ full marks
@@ -54,6 +46,6 @@ def apply_rules(
             "hd95": distances.hd95() if distances else diagonal,
             "mean_surface_distance": distances.mean() if distances else diagonal,
             "surface_dice": distances.share_within(tolerance) if distances else 0.0,
-            "thresholded_jaccard": jaccard if jaccard >= ISIC_CUT else 0.0,
+            "thresholded_jaccard": jaccard if jaccard >= JACCARD_CUT else 0.0,
         }
-    return {name: scores.get(name) for name in SCORES[protocol]}
+    return {name: scores.get(name) for name in protocol.scores}

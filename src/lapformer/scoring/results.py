@@ -9,9 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from lapformer.data.presets import PROTOCOLS, Protocol
 from lapformer.errors import LapformerError
 from lapformer.scoring.overlap import Confusion
-from lapformer.scoring.protocols import SCORES, Scores
+from lapformer.scoring.protocols import Scores
 from lapformer.scoring.statistics import bootstrap_interval, mean_score, standard_deviation
 
 _OUTCOMES = {
@@ -109,6 +110,10 @@ class Results:
             raise LapformerError(f"Distances cannot be averaged: {mixed}. Score each kind apart.")
 
     @property
+    def rules(self) -> Protocol:
+        return PROTOCOLS[self.protocol]
+
+    @property
     def distance_unit(self) -> str:
         return self.cases[0].distance_unit
 
@@ -135,10 +140,10 @@ class Results:
     @cached_property
     def classes(self) -> dict[str, Scores]:
         classes: dict[str, Scores] = {name: {} for name in self.class_names.values()}
-        for score in (*SCORES[self.protocol], "predicted_ml", "truth_ml"):
+        for score in (*self.rules.scores, "predicted_ml", "truth_ml"):
             for scores, column in zip(classes.values(), self.values(score).T, strict=True):
                 scores[score] = mean_score(column[:, None])
-        if self.protocol == "isic":
+        if self.rules.pools_pixels:
             for name, scores in classes.items():
                 totals = np.sum([case.counts[name] for case in self.cases], axis=0)
                 scores |= {
@@ -166,7 +171,7 @@ class Results:
         return self._for_mean_and_classes(standard_deviation)
 
     def _for_mean_and_classes(self, statistic: Callable[[np.ndarray], object]) -> dict[str, Any]:
-        values = {score: self.values(score) for score in SCORES[self.protocol]}
+        values = {score: self.values(score) for score in self.rules.scores}
         classes = {
             name: {score: statistic(table[:, [column]]) for score, table in values.items()}
             for column, name in enumerate(self.classes)

@@ -4,32 +4,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self, TypedDict
+from typing import Any, Self
 
+from lapformer.data.keywords import TruthKeywords, check_keywords
 from lapformer.data.names import SplitName
-from lapformer.data.options import DataOptions
+from lapformer.data.options import DataOptions, Numbering
 from lapformer.data.presets import NUMBERINGS
 from lapformer.errors import LapformerError
 from lapformer.labels import Choice, Classes, parse_classes
 from lapformer.scoring.protocols import check_rules
 
 
-class Keywords(TypedDict, total=False):
+class Keywords(TruthKeywords, total=False):
     """The less common options."""
 
     split: SplitName | None
-    masks: str | None
-    preset: Literal["synapse", "isic"] | None
-    fold: int | None
-    folds: int
-    other_split: Literal["train", "val", "test", "skip"] | None
-    skip_incomplete: bool
-    background: int | None
-    unlabelled_slices: Literal["ignore", "background"] | None
-    allow_gaps: bool
-    series: str | None
-    predicted_ids: str | None
-    truth_ids: str | None
+    predicted_ids: Numbering | None
+    truth_ids: Numbering | None
     trust_ids: bool
     spacing_mm: Sequence[float] | None
 
@@ -59,8 +50,7 @@ class Rules:
     ) -> Self:
         """`reading` holds fields of `DataOptions`."""
         check_rules(protocol, tolerance_mm)
-        if unknown := keywords.keys() - Keywords.__optional_keys__:
-            raise LapformerError(f"There is no option {min(unknown)!r}.")
+        check_keywords(keywords, Keywords)
         if not isinstance(classes, str | Sequence | Mapping | None):
             raise LapformerError(f"classes must be a text, a list or a dict, not {classes!r}.")
         for numbering in (keywords.get("predicted_ids"), keywords.get("truth_ids")):

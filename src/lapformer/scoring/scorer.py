@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from lapformer.data.presets import PROTOCOLS
 from lapformer.errors import LapformerError
 from lapformer.io.image import Mask
 from lapformer.labels import Labels
@@ -45,8 +46,9 @@ def score_case(
         total = int(np.count_nonzero(meant != ignore_label))
         said, meant = (mask.array for mask in counted_voxels(predicted, truth, ignore_label))
 
-    if protocol == "synapse" or truth.geometry.affine is None:
-        steps, unit = np.eye(meant.ndim), "voxels" if protocol == "synapse" else "pixels"
+    rules = PROTOCOLS[protocol]
+    if rules.forgives or truth.geometry.affine is None:
+        steps, unit = np.eye(meant.ndim), "voxels" if rules.forgives else "pixels"
     else:
         steps, unit = truth.geometry.affine[:3, :3].T, "mm"
     diagonal = float(np.linalg.norm(np.linalg.norm(steps, axis=1) * meant.shape))
@@ -67,7 +69,7 @@ def score_case(
     for number, class_name in names.items():
         count = counts[number]
         scores[class_name] = {
-            **apply_rules(protocol, count, distances.get(number), diagonal, tolerance_mm),
+            **apply_rules(rules, count, distances.get(number), diagonal, tolerance_mm),
             "predicted_ml": voxel_ml and voxel_ml * count.predicted,
             "truth_ml": voxel_ml and voxel_ml * count.truth,
         }

@@ -1,16 +1,17 @@
 """`Settings` as a type checker sees them. A test holds the two to the same names."""
 
 from collections.abc import Sequence
-from typing import Literal, TypedDict
+from typing import Literal
 
 from lapformer.config import Device, Precision
+from lapformer.data.keywords import DataKeywords
 from lapformer.files import Location
 from lapformer.io.image import Modality
 from lapformer.io.orientation import Plane
 from lapformer.nn.architecture import Size, Variant
 
 
-class Keywords(TypedDict, total=False):
+class Keywords(DataKeywords, total=False):
     recipe: Literal["fast", "paper"]
     size: Size | None
     minutes: float | None
@@ -20,22 +21,6 @@ class Keywords(TypedDict, total=False):
     pretrained: Literal["auto", "none"] | Location
     from_model: Location | None
     teacher: Location | None
-
-    images: Location | None
-    masks: Location | None
-    preset: Literal["synapse", "isic"] | None
-    classes: Sequence[str] | None
-    background: int | None
-    ignore_label: int | None
-    unlabelled_slices: Literal["ignore", "background"] | None
-    other_split: Literal["train", "val", "test", "skip"] | None
-    skip_incomplete: bool
-    fold: int | None
-    folds: int
-    no_validation: bool
-    trust_grid: bool
-    allow_gaps: bool
-    series: str | None
 
     modality: Modality | Sequence[Modality] | None
     window: tuple[float, float] | Sequence[tuple[float, float]] | None

@@ -14,7 +14,7 @@ from lapformer.data.dataset import Case, Dataset, MaskFile
 from lapformer.data.layouts.listed import PART_MARK, Row, is_there, read_listed
 from lapformer.data.names import IMAGE_WORDS, MASK_WORDS, is_modality, split_named, tokens, words
 from lapformer.errors import LapformerError, listing
-from lapformer.files import write_csv
+from lapformer.files import csv_text, write_csv
 from lapformer.io import ReadOptions, Source, find_sources
 from lapformer.io.source import split_suffix
 
@@ -184,7 +184,9 @@ def _read_table(file: Path) -> _Table:
 
 def _table_in(file: Path, text: str, delimiter: str) -> _Table | None:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    lines = [(reader.line_num, [_plain(cell) for cell in cells]) for cells in reader if any(cells)]
+    lines = [
+        (reader.line_num, [csv_text(c.strip()) for c in cells]) for cells in reader if any(cells)
+    ]
     found = []
     for position, (line, header) in enumerate(lines[:_ROWS_TRIED]):
         images, masks = _titled(header, IMAGE_WORDS), _titled(header, MASK_WORDS)
@@ -250,9 +252,3 @@ def _column(file: Path, header: Sequence[str], kind: str) -> int | None:
     if len(found) > 1 and kind in ("split", "patient"):
         raise LapformerError(f"{file} has {len(found)} {kind} columns. Keep one.")
     return found[0] if found else None
-
-
-def _plain(cell: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from taking text for a formula."""
-    cell = cell.strip()
-    return cell[1:] if re.match(r"'+[=+\-@]", cell) else cell

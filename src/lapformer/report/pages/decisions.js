@@ -43,7 +43,7 @@ class Decisions {
   }
 
   download() {
-    const inert = text => (/^[=+\-@\t\r]/.test(text) ? `'${text}` : text); // never a formula
+    const inert = text => (/^'*[=+\-@\t\r]/.test(text) ? `'${text}` : text); // never a formula
     const quoted = text => (/[",;\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
     const lines = [["case", "decision", "note"], ...this.rows].map(row => `${row.map(inert).map(quoted)}\r\n`);
     const href = URL.createObjectURL(new Blob(lines, { type: "text/csv" }));
