@@ -14,12 +14,7 @@ Precision = Literal["auto", "float32", "bf16"]
 class Config(BaseModel):
     """Immutable, and strict about unknown names."""
 
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        defer_build=True,
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
     def checked(cls, values: Mapping[str, Any], origin: object) -> Self:

@@ -6,6 +6,7 @@ import pytest
 import lapformer
 from lapformer import LapformerError
 from lapformer.data.layouts.manifest import is_manifest
+from lapformer.files import write_csv
 from lapformer.outputs.decisions import read_decisions
 from lapformer.outputs.next_cases import choose
 
@@ -47,6 +48,9 @@ def test_decisions_as_a_spreadsheet_saves_them(tmp_path):
     path = tmp_path / "review.csv"
     path.write_text('\ufeffMy review\nNote;Case;Decision\n"a;b";\'=1;Accept \n;;\nx;é;\n', "utf-8")
     assert read_decisions(path) == {"=1": "accept"}
+    names = ["'t Hart", "'=1", "-2"]
+    write_csv(path, ["case", "decision"], [[name, "reject"] for name in names])
+    assert list(read_decisions(path)) == names
     path.write_text("case,decision\na,maybe\n")
     with pytest.raises(LapformerError, match="a has 'maybe'"):
         read_decisions(path)

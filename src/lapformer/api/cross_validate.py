@@ -13,10 +13,7 @@ from lapformer.training.run_folder import Run
 
 
 def cross_validate(
-    data: Location,
-    out: Location,
-    config: Location | None = None,
-    **given: Unpack[Keywords],
+    data: Location, out: Location, config: Location | None = None, **given: Unpack[Keywords]
 ) -> Evaluation:
     """Train `out`/fold0, fold1, …, each with the whole budget, and score every case once.
 

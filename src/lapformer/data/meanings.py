@@ -9,13 +9,7 @@ from lapformer.data.dataset import Legend
 from lapformer.io.anatomy import Colour
 from lapformer.io.coding import Evidence
 from lapformer.io.colours import hex_colour
-from lapformer.labels import (
-    Labels,
-    are_one_class,
-    is_background,
-    is_placeholder,
-    number_in,
-)
+from lapformer.labels import Labels, are_one_class, is_background, is_placeholder, number_in
 
 BLACK = (0, 0, 0)
 _COLOUR_NAMES = {

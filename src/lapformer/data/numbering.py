@@ -4,13 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from lapformer.data.meanings import Meanings
 from lapformer.errors import LapformerError, listing
-from lapformer.labels import (
-    MAX_ID,
-    Choice,
-    Labels,
-    is_ignored,
-    name_key,
-)
+from lapformer.labels import MAX_ID, Choice, Labels, is_ignored, name_key
 
 Members = frozenset[str]  # the `name_key` of each structure that a voxel belongs to
 

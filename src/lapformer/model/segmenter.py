@@ -217,9 +217,7 @@ class Segmenter:
 
 
 def load(
-    model: Location | Sequence[Location],
-    device: Device = "auto",
-    precision: Precision = "auto",
+    model: Location | Sequence[Location], device: Device = "auto", precision: Precision = "auto"
 ) -> Segmenter:
     """Open a model folder, a run, an ONNX file or a ready model; or a list of them, to average."""
     return Segmenter([open_model(name) for name in model_names(model)], device, precision)

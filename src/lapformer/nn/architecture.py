@@ -52,8 +52,7 @@ class Design(Config):
         description="Channels of the detail path; 0 leaves it off. Default: from the size."
     )
     variant: Variant = Field(
-        "full",
-        description="The paper's network, one of its ablations, or a softmax transformer.",
+        "full", description="The paper's network, one of its ablations, or a softmax transformer."
     )
     pyramid_levels: int = Field(
         3, ge=1, le=8, description="Levels of the Laplacian pyramid in the frequency attention."

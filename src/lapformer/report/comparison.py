@@ -9,13 +9,7 @@ from lapformer.errors import counted, listing
 from lapformer.files import Location, write_text
 from lapformer.report.ownership import replacing
 from lapformer.report.score_tables import caveats
-from lapformer.report.tables import (
-    NO_VALUE,
-    Table,
-    format_score,
-    format_spread,
-    score_label,
-)
+from lapformer.report.tables import NO_VALUE, Table, format_score, format_spread, score_label
 from lapformer.scoring.differences import Differences
 
 COMPARISON_FILES = ("comparison.json", "comparison.md", "comparison.tex")

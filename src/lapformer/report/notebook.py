@@ -15,13 +15,7 @@ from lapformer.io.image import Image, Mask
 from lapformer.io.orientation import Stacking, acquisition_plane
 from lapformer.labels import Labels
 from lapformer.report.overlays import mask_sheet, save_figure, save_picture
-from lapformer.report.rendering import (
-    SIDES,
-    SliceView,
-    class_colours,
-    only_classes,
-    patient_sides,
-)
+from lapformer.report.rendering import SIDES, SliceView, class_colours, only_classes, patient_sides
 from lapformer.report.score_tables import caveats
 from lapformer.report.tables import Table, printable
 from lapformer.scoring.classes import numbered

@@ -32,13 +32,9 @@ class Goal(Config):
     recipe: Literal["fast", "paper"] = Field(
         "fast", description="How to train: our recipe, or the paper's."
     )
-    size: Size | None = Field(
-        None,
-        description="Default: small; paper with the paper's recipe.",
-    )
+    size: Size | None = Field(None, description="Default: small; paper with the paper's recipe.")
     minutes: PositiveFloat | None = Field(
-        None,
-        description="Finish after this long, validation included. Default: 3 to 10.",
+        None, description="Finish after this long, validation included. Default: 3 to 10."
     )
     steps: PositiveInt | None = Field(
         None,
@@ -154,8 +150,7 @@ class Hyperparameters(Config):
         description="Strength, from 0 (none) to 2. Default: 1.5 for few patients, 1 for many.",
     )
     mirror: bool | None = Field(
-        None,
-        description="Flip and turn freely. Default: pictures whose classes keep to no side.",
+        None, description="Flip and turn freely. Default: pictures whose classes keep to no side."
     )
 
 
@@ -174,8 +169,7 @@ class Machine(Config):
         None, description="Use torch.compile. Default: on CUDA, for runs long enough to repay it."
     )
     cache: str | None = Field(
-        None,
-        description="Keep the preprocessed data here. Default: in the run, until it ends.",
+        None, description="Keep the preprocessed data here. Default: in the run, until it ends."
     )
     checkpoint_seconds: NonNegativeFloat = Field(45.0, description="The time between checkpoints.")
 

@@ -100,9 +100,7 @@ def with_fields(entry: Entry, fields: Fields) -> Entry:
 
 
 def match_by_fields(
-    images: Selection,
-    masks: Selection,
-    patterns: tuple[Pattern, Pattern],
+    images: Selection, masks: Selection, patterns: tuple[Pattern, Pattern]
 ) -> tuple[list[Match], list[Entry]]:
     """(every case, with or without masks; the masks that have no image)."""
     common = [name for name in CASE_FIELDS if all(name in each.fields for each in patterns)]

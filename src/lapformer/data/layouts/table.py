@@ -7,9 +7,7 @@ from dataclasses import replace
 from lapformer.data.dataset import Case, Dataset
 from lapformer.data.layouts.contents import Listing
 from lapformer.data.layouts.entries import Entry, Match
-from lapformer.data.layouts.readings import (
-    Remarks,
-)
+from lapformer.data.layouts.readings import Remarks
 from lapformer.data.names import is_generic, shared_name, split_named
 from lapformer.errors import listing
 
