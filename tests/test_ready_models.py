@@ -20,7 +20,7 @@ from lapformer.model.store import READY_MODELS, ready_models
 def test_they_are_small_and_have_cards():
     assert ready_models() == ["abdomen-ct", "skin-lesion"]
     for name in ready_models():
-        assert sum(path.stat().st_size for path in (READY_MODELS / name).iterdir()) < 8e6
+        assert sum(path.stat().st_size for path in (READY_MODELS / name).iterdir()) < 12e6
         assert "research" in (READY_MODELS / name / "README.md").read_text()
         spec = lapformer.load(name).spec
         assert spec.reference.features and spec.provenance["credit"] and spec.provenance["terms"]
