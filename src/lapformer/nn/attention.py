@@ -6,18 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lapformer.nn.gradients import TokenContext, is_trained_eagerly
 from lapformer.nn.layers import depthwise
 
 
 def context(keys: Tensor, values: Tensor) -> Tensor:
     """(softmax over tokens of keys)ᵀ values: (B, N, K), (B, N, V) -> (B, K, V)."""
-    if is_trained_eagerly(keys):
-        return TokenContext.apply(keys, values)
-    weights = (keys - keys.detach().amax(dim=1, keepdim=True)).exp_()
-    # Dividing the small product saves a pass over the map, and keeps the sum in float32.
-    total = weights.sum(dim=1).float()
-    return (weights.transpose(1, 2) @ values) / total[:, :, None]
+    return keys.softmax(dim=1).mT @ values
 
 
 class GaussianBlur(nn.Module):
@@ -103,7 +97,10 @@ class FrequencyAttention(EfficientAttention):
 
     def contexts(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The weighted efficient and frequency terms, each (B, C, C)."""
-        return self.blend[:, 0] * self.efficient_context(x), self.blend[:, 1] * self.pyramid(x)
+        efficient, frequency = self.efficient_context(x), self.pyramid(x)
+        # Products with float32 or with strided numbers take several times as long.
+        a, b = self.blend.T.contiguous().to(frequency.dtype)
+        return a * efficient, b * frequency
 
     def forward(self, x: Tensor) -> Tensor:
         efficient, frequency = self.contexts(x)

@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 
@@ -12,27 +11,6 @@ def is_trained_eagerly(x: Tensor) -> bool:
     """On a CPU, and with no compiler or tracer at work, which would want the plain equations."""
     is_recorded = torch.compiler.is_compiling() or torch.jit.is_tracing()
     return x.is_cpu and x.requires_grad and torch.is_grad_enabled() and not is_recorded
-
-
-class TokenContext(torch.autograd.Function):
-    """`attention.context`. Autograd finds the keys' gradient transposed, in three passes."""
-
-    @staticmethod
-    def forward(context: Any, keys: Tensor, values: Tensor) -> Tensor:
-        weights = (keys - keys.amax(dim=1, keepdim=True)).exp_()
-        total, product = weights.sum(dim=1).float()[:, :, None], weights.mT @ values
-        result = product / total
-        context.save_for_backward(weights, values.to(product.dtype), total, result)
-        return result
-
-    @staticmethod
-    @once_differentiable
-    def backward(context: Any, outer: Tensor) -> tuple[Tensor, Tensor]:
-        weights, values, total, result = context.saved_tensors
-        outer = outer / total
-        by_total = torch.linalg.vecdot(outer, result)[:, None].to(values.dtype)
-        outer = outer.to(values.dtype)
-        return (values @ outer.mT).sub_(by_total).mul_(weights), weights.to(values.dtype) @ outer
 
 
 class DepthwiseWeights(torch.autograd.Function):

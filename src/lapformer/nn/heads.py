@@ -9,7 +9,8 @@ from lapformer.nn.layers import Convolution, Expand, channels_first, channels_la
 
 def spread(x: Tensor) -> Tensor:
     """A pixel shuffle that also puts classes first: (B, H, W, r, r, K) -> (B, K, rH, rW)."""
-    return x.permute(0, 5, 1, 3, 2, 4).flatten(4, 5).flatten(2, 3)
+    # ONNX Runtime takes seven times as long to do both in one move.
+    return channels_first(x.transpose(2, 3).flatten(3, 4).flatten(1, 2)).contiguous()
 
 
 class ExpandHead(nn.Module):

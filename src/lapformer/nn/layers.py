@@ -89,7 +89,8 @@ class Shortcut(nn.Module):
             hidden = F.gelu(hidden + self.right.bias[:, None].to(hidden.dtype)).flatten(2)
             result = self.left.weight.expand(x.shape[0], -1, -1) @ hidden
             result = result + self.left.bias[:, None].to(result.dtype)
-            return result.reshape(x.shape[0], self.rows * self.side, -1).transpose(1, 2).view_as(x)
+            tokens = result.reshape(x.shape[0], self.rows * self.side, -1).mT
+            return tokens.contiguous().view_as(x)  # adding a transposed map is slower than this
         hidden = F.gelu(self.right(x.reshape(-1, self.rows, self.side)))
         return self.left(hidden.transpose(1, 2)).transpose(1, 2).reshape(x.shape)
 

@@ -25,11 +25,10 @@ class _Sums(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, logits: Tensor, targets: Tensor) -> Tensor:
         counted = targets.sum(dim=1, keepdim=True)
-        shifted = logits - logits.amax(dim=1, keepdim=True).float()
-        p = shifted.exp()
-        total = p.sum(dim=1, keepdim=True)
-        likelihood = _dot(shifted.sub_(total.log()), targets)
-        p.mul_(counted / total)
+        scores = logits.float()
+        # Two fused passes take less time than the steps that they have in common.
+        likelihood = _dot(scores.log_softmax(dim=1), targets)
+        p = scores.softmax(dim=1).mul_(counted)
         area = targets.sum(dim=(2, 3)).sum(dim=0)
         context.save_for_backward(p, targets, counted)
         return torch.stack([_dot(p, targets), _dot(p, p), likelihood, _dot(targets, targets), area])
