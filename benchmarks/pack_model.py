@@ -34,7 +34,7 @@ def main():
     facts = {"credit": CREDITS[given.name], "terms": TERMS, "trained_on": trained_on(data, None)}
     spec = model.spec.but(provenance=model.spec.provenance | facts)
     weights = {key: weight.astype("float16") for key, weight in model.weights.items()}
-    graph = weightless_graph(spec)
+    graph = weightless_graph(spec.architecture)
     spec = calibrate(Model(spec, weights, graph), data)
     Model(spec, weights, graph).save(READY_MODELS / given.name)
     print(f"Calibrated on {len(data.split.train)} training and {len(data.split.val)} other cases.")

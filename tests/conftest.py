@@ -14,6 +14,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def kept_graph():
+    """Spare every run of the tests' own design the exporter."""
+    from lapformer.model import onnx_graph
+
+    onnx_graph.KEPT_IN.append(Path(__file__).parent / "fixtures" / "graphs")
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Public data and format samples beside the checkout. They are not ours to commit."""
@@ -40,7 +48,7 @@ def run(phantoms, tmp_path_factory):
 
     import lapformer
 
-    settings = TINY | {"steps": 250, "batch_size": 8, "mirror": True, "learning_rate": 0.015}
+    settings = TINY | {"steps": 400, "batch_size": 8, "mirror": True, "learning_rate": 0.015}
     return lapformer.train(phantoms, tmp_path_factory.mktemp("trained") / "run", **settings)
 
 

@@ -4,19 +4,12 @@ import subprocess
 import sys
 
 import numpy as np
+from designs import TINY_DESIGN
 from PIL import Image as Picture
 
 from lapformer.model.store import open_model
 
-TINY = {
-    "widths": (8, 16, 16, 16),
-    "depths": (0, 0, 1, 1),
-    "convolutions": (1, 0, 0, 0),
-    "detail_width": 8,
-    "batch_size": 4,
-    "device": "cpu",
-    "precision": "float32",
-}
+TINY = TINY_DESIGN | {"batch_size": 4, "device": "cpu", "precision": "float32"}
 BRIEF = TINY | {"steps": 3}
 
 

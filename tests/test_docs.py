@@ -22,7 +22,6 @@ from lapformer.api import train as verb
 from lapformer.cli import application, main
 from lapformer.data.labelled import open_labelled
 from lapformer.data.options import DataOptions
-from lapformer.model import onnx_graph
 from lapformer.outputs.record import read_record
 from lapformer.training.settings import Settings
 
@@ -78,22 +77,11 @@ def follow(blocks):
                     assert main(words) == 0, line
 
 
-def exports(block):
-    return ".onnx" in block[1]
-
-
 @pytest.mark.parametrize("page", [page for page in PAGES if page != TUTORIAL], ids=short_name)
 def test_examples(page, desk, phantoms):
     if page.name != "README.md":
         shutil.copy(phantoms / "masks" / "synthetic_00.nii.gz", "mask.nii.gz")
-    follow(block for block in blocks_of(page.read_text()) if not exports(block))
-
-
-def test_examples_that_export(desk, monkeypatch):
-    # PyTorch's exporter takes most of a minute, and has tests of its own.
-    monkeypatch.setattr(onnx_graph, "_export", lambda *given, optimise: onnx_graph._trace(*given))
-    follow(block for page in PAGES for block in blocks_of(page.read_text()) if exports(block))
-    assert Path("model.onnx").exists()
+    follow(blocks_of(page.read_text()))
 
 
 def save_as_slicer_does(mask, path):

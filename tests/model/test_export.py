@@ -1,7 +1,9 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import torch
 
 import lapformer
 from lapformer import LapformerError
+from lapformer.model import onnx_graph
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +53,18 @@ def test_prediction_needs_no_torch_and_leaves_no_usage_data(run, exported, scan,
     mask = lapformer.read_mask(tmp_path / "mask.nii").array
     assert np.array_equal(mask, lapformer.load(run).predict(scan).array)
     assert not any(home.iterdir())
+
+
+def test_a_design_of_ones_own_is_exported_from_its_saved_graph(scan, tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx_graph, "KEPT_IN", [])
+    monkeypatch.delattr(torch.onnx, "export")
+    model = shutil.copytree(Path(__file__).parents[1] / "fixtures/format1/model", tmp_path / "old")
+    lapformer.export(model, tmp_path / "old.onnx")
+    masks = [lapformer.load(each).predict(scan).array for each in (model, tmp_path / "old.onnx")]
+    assert np.array_equal(*masks)
+    (model / "graph.onnx").write_bytes(b"cut short")
+    with pytest.raises(LapformerError, match="does not load"):
+        lapformer.export(model, tmp_path / "damaged.onnx")
 
 
 def test_clear_errors(run, exported, tmp_path):

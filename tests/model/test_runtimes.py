@@ -33,11 +33,12 @@ def fail(*_, **__):
     raise RuntimeError("Not in this PyTorch.\nAdvice follows.")
 
 
-@pytest.mark.parametrize("tracer_is_gone", [False, pytest.param(True, marks=pytest.mark.soak)])
-def test_both_runtimes_give_the_same_logits_and_features(model, monkeypatch, tracer_is_gone):
-    if tracer_is_gone:
-        monkeypatch.setattr(onnx_graph, "_trace", fail)
-    runtime = OnnxRuntime(replace(model, graph=onnx_graph.weightless_graph(model.spec)))
+@pytest.mark.parametrize("is_kept", [True, pytest.param(False, marks=pytest.mark.soak)])
+def test_both_runtimes_give_the_same_logits_and_features(model, monkeypatch, is_kept):
+    if not is_kept:
+        monkeypatch.setattr(onnx_graph, "KEPT_IN", [])
+    graph = onnx_graph.weightless_graph(model.spec.architecture)
+    runtime = OnnxRuntime(replace(model, graph=graph))
     found = runtime.run(slices_for(model))
     expected = TorchRuntime(model, "cpu", "float32").run(slices_for(model))
     assert found.features.shape == (3, sum(model.spec.architecture.widths))
@@ -51,7 +52,7 @@ def test_a_graph_of_format_1_has_no_features(model):
 
 def test_a_failed_export_gives_a_warning_and_no_graph(model, monkeypatch, caplog):
     monkeypatch.setattr(torch.onnx, "export", fail)
-    assert onnx_graph.weightless_graph(model.spec) is None
+    assert onnx_graph.weightless_graph(model.spec.architecture.but(pyramid_levels=2)) is None
     assert "needs PyTorch to predict: Not in this PyTorch." in caplog.text
 
 

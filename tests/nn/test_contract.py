@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from designs import KEPT_DESIGNS
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -52,14 +53,22 @@ def test_any_size(network, rows, columns):
     assert logits.isfinite().all()
 
 
-def test_saved_and_traced_networks_give_the_same_logits(network, tmp_path):
+@pytest.mark.parametrize("design", KEPT_DESIGNS)
+def test_each_kept_graph_gives_its_networks_logits(design, tmp_path, monkeypatch):
+    """If not, `python benchmarks/keep_graphs.py` makes them anew."""
+    monkeypatch.delattr(torch.onnx, "export")
+    torch.manual_seed(0)
+    network = LaplacianFormer(2, 3, **KEPT_DESIGNS[design]).eval()
+    for weight in network.state_dict().values():  # fresh norms are all alike
+        if weight.is_floating_point():
+            weight.add_(0.01 * torch.randn_like(weight))
     trained = Preprocessing(
         windows=(None, None), modalities=("MR", "MR"), volumes=True, size=(64, 64)
     )
     spec = ModelSpec(
         architecture=network.architecture, preprocessing=trained, classes={1: "a", 2: "b"}
     )
-    Model(spec, Model.of(spec, network).weights, weightless_graph(spec)).save(tmp_path)
+    Model(spec, Model.of(spec, network).weights, weightless_graph(spec.architecture)).save(tmp_path)
     model = open_model(tmp_path)
     slices = np.random.default_rng(0).random((3, 2, 45, 83), np.float32)
     with torch.no_grad():

@@ -26,16 +26,6 @@ from lapformer.training.pooling import pool_batch_norms
 ONE_STEP = TINY | {"steps": 1, "batch_size": 5, "no_validation": True}
 
 
-@pytest.fixture(autouse=True)
-def no_graph(monkeypatch):
-    """Every export fails, which also saves its time."""
-
-    def fail(*_):
-        raise RuntimeError("Unsupported operator")
-
-    monkeypatch.setattr(onnx_graph, "_without_weights", fail)
-
-
 @pytest.fixture
 def two_cores(monkeypatch):
     monkeypatch.setattr(stepper, "cores", lambda: 2)
@@ -146,7 +136,14 @@ def test_a_run_resumed_elsewhere_takes_that_machines_choices(phantoms, tmp_path,
     assert seen == [(5, True)] + [(1, False)] * 5
 
 
-def test_a_run_whose_export_fails_validates_and_finishes(phantoms, scan, tmp_path, caplog):
+def test_a_run_whose_export_fails_validates_and_finishes(
+    phantoms, scan, tmp_path, caplog, monkeypatch
+):
+    def fail(*_):
+        raise RuntimeError("Unsupported operator")
+
+    monkeypatch.setattr(onnx_graph, "KEPT_IN", [])
+    monkeypatch.setattr(onnx_graph, "convert", fail)
     run = lapformer.train(phantoms, tmp_path / "run", **TINY, steps=1)
     assert "no ONNX graph" in caplog.text and not (run.model / "graph.onnx").exists()
     assert run.result["validation"]["cases"]

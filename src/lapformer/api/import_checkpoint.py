@@ -71,7 +71,8 @@ def import_checkpoint(
         provenance={"lapformer": __version__, "imported_from": checkpoint.name},
     )
     with files.atomic(out) as scratch:
-        Model(spec, Model.of(spec, network).weights, weightless_graph(spec)).save(scratch)
+        graph = weightless_graph(spec.architecture)
+        Model(spec, Model.of(spec, network).weights, graph).save(scratch)
     return out
 
 

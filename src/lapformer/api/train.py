@@ -91,7 +91,7 @@ def train(
         if writes:
             facts = provenance.finished(plan, device, position.step, budget.seconds())
             spec = plan.spec.but(provenance=plan.spec.provenance | facts)
-            model = Model(spec, stepper.model_weights(), weightless_graph(spec))
+            model = Model(spec, stepper.model_weights(), weightless_graph(spec.architecture))
             del stepper
             _finish(run, model, labelled, settings, budget)
     return run
