@@ -34,6 +34,15 @@ def locations(given: Location | Sequence[Location]) -> list[Location]:
     return [given] if isinstance(given, str | os.PathLike) else list(given)
 
 
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise LapformerError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise LapformerError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path of the same name; what is written there replaces `path` on success.

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from lapformer.errors import LapformerError, listing
+from lapformer.groups import collected
 
 IGNORED = 255  # the class number of voxels that were not labelled
 MAX_CLASSES = 254
@@ -131,10 +132,7 @@ class Labels:
     def of_regions(cls, regions: Mapping[str, Iterable[int]]) -> Self:
         """From names and their ids. An id that several share is named after all of them."""
         members = {name: tuple(sorted(set(ids))) for name, ids in regions.items()}
-        owners: dict[int, list[str]] = {}
-        for name, ids in members.items():
-            for class_id in ids:
-                owners.setdefault(class_id, []).append(name)
+        owners = collected((class_id, name) for name, ids in members.items() for class_id in ids)
         names = {class_id: " + ".join(owners[class_id]) for class_id in sorted(owners)}
         is_flat = all(len(ids) == 1 and names[ids[0]] == name for name, ids in members.items())
         return cls(names, {} if is_flat else members)

@@ -18,7 +18,7 @@ from lapformer.data.keywords import InputKeywords, check_keywords
 from lapformer.data.options import DataOptions
 from lapformer.data.parts import Part
 from lapformer.errors import LapformerError, listing
-from lapformer.files import Location, as_path
+from lapformer.files import Location, as_path, read_text
 from lapformer.io.source import split_suffix
 from lapformer.model.arrays import ImageLike, as_image
 from lapformer.model.prediction import Prediction
@@ -217,10 +217,7 @@ def _find_cases(
 
 def _listed_in(file: Path, cases: Sequence[Case]) -> list[Case]:
     """The cases that a text file names, one to a line, by their own name or an image's."""
-    try:
-        lines = [line.strip() for line in file.read_text(encoding="utf-8-sig").splitlines()]
-    except UnicodeError as error:
-        raise LapformerError(f"{file} is not UTF-8 text.") from error
+    lines = [line.strip() for line in read_text(file).splitlines()]
     own = {case.name for case in cases}
     names = {line if line in own else split_suffix(Path(line))[0] for line in lines if line}
     by_image = names - own

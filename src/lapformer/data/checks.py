@@ -14,6 +14,7 @@ from lapformer.data.facts import CaseFacts
 from lapformer.data.names import is_modality, tokens
 from lapformer.data.options import DataOptions
 from lapformer.errors import counted, listing
+from lapformer.groups import collected
 from lapformer.io.coding import Evidence
 from lapformer.labels import MAX_CLASSES, is_placeholder
 
@@ -127,17 +128,11 @@ def _void_outline(masks: Sequence[MaskFacts]) -> str | None:
 def _instances(masks: Sequence[MaskFacts]) -> str | None:
     """A class has much the same size in every case. The n-th object has not."""
     counts = [len(mask.voxels.keys() - {0}) for mask in masks]
-    sizes = defaultdict(list)
-    for mask in masks:
-        for class_id in mask.voxels.keys() - {0}:
-            sizes[class_id].append(np.log(mask.voxels[class_id]))
+    sizes = collected((i, np.log(m.voxels[i])) for m in masks for i in m.voxels.keys() - {0})
     are_counted = np.mean([max(m.voxels) == n for m, n in zip(masks, counts, strict=True)]) >= 0.9
-    could_be = (are_counted and max(counts) >= 4 and len(set(counts)) >= 3) or np.median(
-        counts
-    ) >= 20
-    if len(sizes) <= MAX_CLASSES and not (
-        could_be and _share_explained(list(sizes.values())) < 0.3
-    ):
+    varies = are_counted and max(counts) >= 4 and len(set(counts)) >= 3
+    are_objects = (varies or np.median(counts) >= 20) and _share_explained([*sizes.values()]) < 0.3
+    if len(sizes) <= MAX_CLASSES and not are_objects:
         return None
     example = masks[int(np.argmax(counts))].file
     return (

@@ -1,9 +1,10 @@
 """The table of cases: all that a layout gives, before any image is read."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from lapformer.data.names import SplitName, folded
 from lapformer.errors import counted
@@ -94,7 +95,7 @@ class Dataset:
 
     root: Path
     layout: str
-    cases: tuple[Case, ...]
+    cases: tuple[Case, ...] = ()
     unlabelled: tuple[Case, ...] = ()
     patterns: Callable[[], str] = field(default=str, compare=False, repr=False)
     legend: Legend = field(default_factory=Legend)
@@ -115,6 +116,11 @@ class Dataset:
         """Such as "12 patients, taken from the folders"."""
         count = len({case.patient for case in self.cases})
         return f"{counted(count, 'patient')}, taken from {self.patients_from}"
+
+    def holding(self, cases: Collection[Case]) -> Self:
+        """With these cases, labelled or not, in place of its own."""
+        labelled = tuple(case for case in cases if case.masks)
+        return replace(self, cases=labelled, unlabelled=tuple(c for c in cases if not c.masks))
 
     def describe_layout(self) -> str:
         """The layout's name, with its patterns where it has any."""

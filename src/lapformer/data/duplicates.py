@@ -1,13 +1,13 @@
 """Finding images that occur more than once, also after re-encoding."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import cv2
 import numpy as np
 
+from lapformer.groups import collected
 from lapformer.io.image import Image
 from lapformer.io.orientation import Stacking
 
@@ -43,14 +43,9 @@ def fingerprint(image: Image) -> Fingerprint:
 
 def find_duplicates(fingerprints: Mapping[str, Fingerprint]) -> list[tuple[str, ...]]:
     """Groups of names whose images are the same."""
-    equal = defaultdict(list)
-    vectors = {}
-    for name, value in fingerprints.items():
-        if isinstance(value, str):
-            equal[value].append(name)
-        elif value is not None:
-            vectors[name] = value
-    links = list(equal.values())
+    hashes = [(value, name) for name, value in fingerprints.items() if isinstance(value, str)]
+    vectors = {name: value for name, value in fingerprints.items() if isinstance(value, np.ndarray)}
+    links = list(collected(hashes).values())
     if vectors:
         names = list(vectors)
         links += [[names[a], names[b]] for a, b in _alike(np.array(list(vectors.values())))]

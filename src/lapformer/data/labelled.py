@@ -15,6 +15,7 @@ from lapformer.data.presets import Preset, preset_of
 from lapformer.data.splits import Split, pinned, split_cases
 from lapformer.data.survey import Measure, Survey, survey
 from lapformer.errors import LapformerError
+from lapformer.groups import grouped
 from lapformer.io.image import Image, Mask, Modality
 from lapformer.labels import MAX_CLASSES, Labels, parse_classes
 
@@ -156,10 +157,8 @@ def _under_recorded_names(
     dataset: Dataset, found: Survey, splits: Mapping[str, str]
 ) -> tuple[Dataset, Survey]:
     """A run of format 1 may know a case by another name, but knows it by the same digest."""
-    recorded: dict[str, list[str]] = {}
-    for name, value in splits.items():
-        if name not in found.facts:
-            recorded.setdefault(value.partition(":")[2], []).append(name)
+    lost = [name for name in splits if name not in found.facts]
+    recorded = grouped(lost, lambda name: splits[name].partition(":")[2])
     names = {}
     for case in dataset.cases:
         others = recorded.get(found.facts[case.name].digest[:_DIGEST_LENGTH])

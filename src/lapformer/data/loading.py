@@ -75,8 +75,7 @@ def decode(stored: StoredMask, decoding: Decoding, labels: Labels, file: object)
             axis = Stacking.of(stored.geometry, PLANES[acquisition_plane(stored.geometry)]).axes[0]
         slices = np.moveaxis(ids, axis, 0)
         slices[~slices.any(axis=(1, 2))] = decoding.unlabelled
-    structures, background = labels.structures, labels.background
-    return Mask(ids, stored.geometry, labels.names, structures=structures, background=background)
+    return Mask.of(ids, stored.geometry, labels)
 
 
 def load_case(

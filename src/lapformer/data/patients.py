@@ -8,7 +8,7 @@ from dataclasses import replace
 from lapformer.data.dataset import Case
 from lapformer.data.duplicates import connect
 from lapformer.data.names import is_modality, tokens, words
-from lapformer.data.places import context_folders
+from lapformer.data.places import context_folders, subfolders
 
 _SAYS_PATIENT = re.compile(
     r"TCGA[-_][^\W_]{2}[-_][^\W_]{4}|BraTS1\d_[^\W_]+_[^\W_]+"  # a site, and then a patient
@@ -73,10 +73,7 @@ def _patient_folders(cases: Sequence[Case]) -> list[str]:
     places = [case.first_file.location for case in cases]
     contexts = context_folders(places)
     known = set(contexts)
-    children = defaultdict(set)
-    for context in known:
-        for depth, folder in enumerate(context):
-            children[context[:depth]].add(folder)
+    children = subfolders(known)
     # Every patient's folder has its `0.png`, but only one diagnosis has `benign (1).png`.
     homes = Counter(
         name for name, _ in {(p.name, c) for p, c in zip(places, contexts, strict=True)}

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from lapformer.data.names import (
     skeleton,
     split_named,
 )
+from lapformer.groups import collected
 
 _MANY_SIBLINGS = 5
 
@@ -37,14 +38,17 @@ def context_folders(locations: Sequence[Path]) -> list[tuple[str, ...]]:
     return [places[folders[parent]].context for parent in parents]
 
 
+def subfolders(paths: Iterable[tuple[str, ...]]) -> dict[tuple[str, ...], set[str]]:
+    """Each folder on these paths, and the names of those in it."""
+    steps = collected((path[:depth], name) for path in paths for depth, name in enumerate(path))
+    return {parent: set(names) for parent, names in steps.items()}
+
+
 def places_of(paths: Iterable[tuple[str, ...]]) -> dict[tuple[str, ...], Place]:
     """The innermost folder that says something decides."""
     paths = set(paths)
     shared = len(common_start(paths))
-    children = defaultdict(set)
-    for path in paths:
-        for depth, folder in enumerate(path):
-            children[path[:depth]].add(folder)
+    children = subfolders(paths)
     places: dict[tuple[str, ...], Place] = {(): Place()}
     for parent in sorted(children, key=len):
         alike = Counter(map(skeleton, children[parent]))

@@ -11,6 +11,7 @@ from lapformer.data.names import SplitName, words
 from lapformer.data.options import DataOptions
 from lapformer.data.presets import preset_of
 from lapformer.errors import LapformerError, counted, listing
+from lapformer.groups import collected
 
 HANDFUL = 5  # so few cases are all needed for training, and one would make a poor score
 _FEWEST_PATIENTS = 3
@@ -175,10 +176,7 @@ def _check_fold(fold: int, count: int) -> None:
 
 
 def by_patient(cases: Sequence[Case]) -> dict[str, list[str]]:
-    patients = defaultdict(list)
-    for case in cases:
-        patients[case.patient or case.name].append(case.name)
-    return patients
+    return collected((case.patient or case.name, case.name) for case in cases)
 
 
 def _inseparable(cases: Sequence[Case], duplicates: Duplicates) -> list[tuple[str, ...]]:

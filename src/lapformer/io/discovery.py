@@ -3,12 +3,12 @@
 import os
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from lapformer.errors import LapformerError
+from lapformer.groups import grouped
 from lapformer.io.source import DEFAULTS, FORMAT_OF_SUFFIX, Found, ReadOptions, Source, split_suffix
 
 _FORMATS = "NIfTI, NRRD, MetaImage, DICOM, PNG, JPEG, TIFF, BMP, GIF, WebP, NPZ or HDF5"
@@ -180,9 +180,7 @@ def _starts_as_dicom(path: Path, errors: list[str]) -> bool:
 
 def _with_distinct_names(sources: list[Source]) -> Iterator[Source]:
     """Namesakes get the folders that tell them apart in front, or else their suffix behind."""
-    namesakes = defaultdict(list)
-    for source in sources:
-        namesakes[source.name.casefold()].append(source)
+    namesakes = grouped(sources, lambda source: source.name.casefold())
     taken = {name for name, group in namesakes.items() if len(group) == 1}
     for group in namesakes.values():
         if len(group) == 1:

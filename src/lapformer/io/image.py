@@ -5,6 +5,8 @@ from typing import Literal
 
 import numpy as np
 
+from lapformer.labels import Labels
+
 Modality = Literal["CT", "MR", "other"]
 
 
@@ -71,3 +73,8 @@ class Mask:
     names: dict[int, str] = field(default_factory=dict)
     structures: dict[str, tuple[int, ...]] = field(default_factory=dict, kw_only=True)
     background: int = field(default=0, kw_only=True)
+
+    @classmethod
+    def of(cls, ids: np.ndarray, geometry: Geometry, labels: Labels) -> "Mask":
+        structures, background = labels.structures, labels.background
+        return cls(ids, geometry, labels.names, structures=structures, background=background)

@@ -2,7 +2,6 @@
 
 import math
 import zlib
-from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from scipy.special import stdtrit
 
 from lapformer.data.dataset import Case
 from lapformer.data.labelled import LabelledData
+from lapformer.groups import collected
 from lapformer.io.image import Geometry, Image, Mask
 from lapformer.io.orientation import Stacking
 from lapformer.labels import IGNORED
@@ -131,19 +131,11 @@ class Calibration:
             numbers[edit.voxels] = edit.before
         labels = self._segmenter.spec.labels
         ids = case.stacking.to_grid(labels.decode(numbers.reshape(case.shape)))
-        return Mask(
-            ids,
-            case.geometry,
-            labels.names,
-            structures=labels.structures,
-            background=labels.background,
-        )
+        return Mask.of(ids, case.geometry, labels)
 
     def _harmful(self) -> set[tuple[int, str]]:
         """The class numbers and rules that lowered their class's mean Dice."""
-        gains = defaultdict(list)
-        for rule, gain in self._dice_gains:
-            gains[rule].append(gain)
+        gains = collected(self._dice_gains)
         return {rule for rule, each in gains.items() if math.fsum(each) < 0}
 
     def _reference(self) -> Reference:

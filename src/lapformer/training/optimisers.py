@@ -6,7 +6,6 @@ Rates are tensors, so that a CUDA graph can read them.
 
 import math
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import reduce
 
@@ -15,6 +14,7 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
+from lapformer.groups import grouped
 from lapformer.training.losses import Objective
 from lapformer.training.settings import Settings
 from lapformer.training.workers import sum_over_workers
@@ -182,9 +182,7 @@ class Optimisers:
             pretrained = [w for w in objective.network.pretrained_parameters() if w.requires_grad]
             taken = {*matrices, *pretrained}
             others = [weight for weight in trained if weight not in taken]
-            by_shape = defaultdict(list)
-            for weight in matrices:
-                by_shape[weight.shape].append(weight)
+            by_shape = grouped(matrices, lambda weight: weight.shape)
             self._optimisers = [
                 [Muon(alike, self.rate, decay, bf16) for alike in by_shape.values()],
                 [Adam(run, self.rate) for run in _in_runs(others)],

@@ -1,11 +1,11 @@
 """Which slices a step trains on, and how each is distorted: a function of the seed and the step."""
 
-from collections import defaultdict
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from lapformer.groups import collected
 from lapformer.model.preprocess import neighbours_of
 from lapformer.training.cache import Cache
 from lapformer.training.distortions import NOISE_OFFSETS, pack
@@ -28,11 +28,8 @@ class Sampler:
         self.patch = np.array(plan.patch[::-1])
         rows, columns = (min(side, WINDOW_SIDES * max(plan.patch)) for side in cache.canvas)
         self.window = rows, columns
-        holders = defaultdict(list)
-        for position, entry in enumerate(cache.entries):
-            for number in entry.points:
-                holders[number].append(position)
-        self.holders = [(number, holders[number]) for number in sorted(holders)]
+        held = [(number, at) for at, entry in enumerate(cache.entries) for number in entry.points]
+        self.holders = sorted(collected(held).items())
 
     def batch(self, step: int, members: range) -> Batch:
         """The given members of a step's whole batch."""

@@ -18,6 +18,7 @@ from pydantic import (
 from lapformer.config import Config, Device, Precision
 from lapformer.data.options import DataOptions
 from lapformer.errors import LapformerError
+from lapformer.files import read_text
 from lapformer.nn.architecture import SIZES, Design, Size
 
 if TYPE_CHECKING:
@@ -210,9 +211,7 @@ class Settings(Machine, Design, Hyperparameters, Grid, DataOptions, Goal):
 
 def read_settings(path: Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise LapformerError(
-            f"Cannot read the settings in {path} as UTF-8 TOML: {error}"
-        ) from error
+        values = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise LapformerError(f"Cannot read the settings in {path} as TOML: {error}") from error
     return {key.replace("-", "_"): value for key, value in values.items()}

@@ -57,14 +57,7 @@ def finished(dataset: Dataset, options: DataOptions) -> Dataset:
     given_from = "the patient column" if dataset.layout == "CSV manifest" else "the {patient} field"
     cases, patients_from = with_patients(dataset.cases, given_from)
     named = with_distinct_names([*cases, *dataset.unlabelled])
-    return with_legends(
-        replace(
-            dataset,
-            cases=tuple(case for case in named if case.masks),
-            unlabelled=tuple(case for case in named if not case.masks),
-            patients_from=patients_from,
-        )
-    )
+    return with_legends(replace(dataset.holding(named), patients_from=patients_from))
 
 
 def _read_layout(path: Path, options: DataOptions, exclude: Exclude) -> Dataset:

@@ -1,8 +1,8 @@
 """Finding each mask's images from the names alone."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 
 from lapformer.data.layouts.entries import Entry, Match
@@ -18,6 +18,7 @@ from lapformer.data.names import (
     tokens,
     unpadded_identity,
 )
+from lapformer.groups import collected, grouped
 from lapformer.io import drawn_on
 
 MOST_CHANNELS = 16
@@ -72,7 +73,7 @@ class _Index:
         self.images, self.masks = images, masks
         self.series = {entry.source: entry for entry in images if entry.source.format == "dicom"}
         self.key = cache(self._key)
-        self.by = cache(self._by)
+        self.by = cache(lambda key: grouped(images, key))
         self.shared_terms = cache(self._shared_terms)
         self._mask_set = set(masks)
 
@@ -161,11 +162,8 @@ class _Index:
 
     @cached_property
     def _prefixes(self) -> dict[Key, list[Entry]]:
-        prefixes = defaultdict(list)
-        for image in self.images:
-            for length in range(1, len(key := self.key(image))):
-                prefixes[key[:length]].append(image)
-        return prefixes
+        keyed = ((self.key(image), image) for image in self.images)
+        return collected((key[:n], image) for key, image in keyed for n in range(1, len(key)))
 
     def context(self, entry: Entry) -> tuple[str, ...]:
         """The folders that mean something on the other side too; not `labels/final` or `t1/`."""
@@ -206,12 +204,6 @@ class _Index:
         entries = self.masks if of_masks else self.images
         names = {name for entry in entries for name in (*entry.place.context, entry.stem)}
         return set(map(unpadded_identity, names))
-
-    def _by(self, key: Callable[[Entry], Hashable]) -> dict[Hashable, list[Entry]]:
-        found = defaultdict(list)
-        for image in self.images:
-            found[key(image)].append(image)
-        return found
 
     def _fitting(self, mask: Entry, images: list[Entry]) -> list[Entry]:
         """Those of the mask's split. One folder of masks may also serve every split."""

@@ -1,6 +1,5 @@
 """COCO's annotation files: polygons and run lengths, for many pictures at once."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lapformer.errors import LapformerError
+from lapformer.groups import grouped
 from lapformer.io.guards import MAX_PICTURE_PIXELS, check_size, decoding
 from lapformer.io.image import Geometry
 from lapformer.io.stored import StoredMask
@@ -25,14 +25,12 @@ def is_coco(content: object) -> bool:
 def drawings(file: Path, content: Mapping[str, Any]) -> dict[str, Drawing]:
     """Each listed picture's file name, and what draws its mask, which may be empty."""
     with decoding(file):
-        annotations = defaultdict(list)
-        for annotation in content["annotations"]:
-            annotations[annotation["image_id"]].append(annotation)
+        annotations = grouped(content["annotations"], lambda each: each["image_id"])
         used = {annotation["category_id"] for annotation in content["annotations"]}
         names, class_ids = _classes(content.get("categories") or [], used)
         return {
             str(image["file_name"]): partial(
-                _draw, file, image, annotations[image["id"]], names, class_ids
+                _draw, file, image, annotations.get(image["id"], []), names, class_ids
             )
             for image in content["images"]
         }

@@ -9,6 +9,7 @@ from lapformer.data.dataset import Dataset, Legend, MaskFile
 from lapformer.data.layouts.nnunet import DESCRIPTION, legend_in
 from lapformer.data.names import says_mask, split_named, words
 from lapformer.errors import LapformerError
+from lapformer.files import read_text
 from lapformer.io.label_files import LABEL_FILE_SUFFIXES, LabelEntry, read_label_file
 from lapformer.labels import Labels, is_background, is_placeholder, number_in
 
@@ -108,9 +109,6 @@ def _legend_of(table: Sequence[LabelEntry]) -> Legend:
 
 def _labelme_legend(file: Path) -> Legend:
     """One name on each line, from the background's on."""
-    try:
-        lines = file.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeDecodeError) as error:
-        raise LapformerError(f"Cannot read {file} as UTF-8 text: {error}.") from error
+    lines = read_text(file).splitlines()
     names = dict(enumerate(name.strip() for name in lines if name.strip()))
     return Legend(Labels.declared({i: name for i, name in names.items() if i > 0}))

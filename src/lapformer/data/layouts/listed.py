@@ -75,14 +75,8 @@ def read_listed(file: Path, layout: str, rows: Sequence[Row], options: ReadOptio
         except LapformerError as error:
             broken.append(f"{file}, {row.place}: {error}")
     named = _with_names(_with_class_names(list(cases.values())))
-    return Dataset(
-        file.parent,
-        layout,
-        tuple(case for case in named if case.masks),
-        tuple(case for case in named if not case.masks),
-        unpaired=tuple(unpaired),
-        broken=tuple(broken),
-    )
+    dataset = Dataset(file.parent, layout, unpaired=tuple(unpaired), broken=tuple(broken))
+    return dataset.holding(named)
 
 
 class _Opener:

@@ -4,7 +4,6 @@ import csv
 import io
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -15,6 +14,7 @@ from lapformer.data.layouts.listed import PART_MARK, Row, is_there, read_listed
 from lapformer.data.names import IMAGE_WORDS, MASK_WORDS, is_modality, split_named, tokens, words
 from lapformer.errors import LapformerError, listing
 from lapformer.files import csv_text, write_csv
+from lapformer.groups import collected
 from lapformer.io import ReadOptions, Source, find_sources
 from lapformer.io.source import split_suffix
 
@@ -94,11 +94,9 @@ def write_manifest(path: Path, cases: Sequence[Case], channels: Sequence[str]) -
     def rows(case: Case) -> Iterator[list[str]]:
         files = dict(zip(case.channels or channels, map(speller.image, case.images), strict=False))
         images = [files.get(channel, "") for channel in channels]
-        masks = defaultdict(list)
-        for mask in case.masks:
-            masks[mask.class_name].append(speller.mask(mask))
+        masks = collected((mask.class_name, speller.mask(mask)) for mask in case.masks)
         for rank in range(max(map(len, masks.values()), default=1)):
-            cells = ["".join(masks[name][rank : rank + 1]) for name in classes]
+            cells = ["".join(masks.get(name, [])[rank : rank + 1]) for name in classes]
             yield [case.name, *images, *cells, case.split or "", case.patient]
 
     write_csv(path, header, (row for case in cases for row in rows(case)))

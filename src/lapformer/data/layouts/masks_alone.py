@@ -1,6 +1,6 @@
 """A folder of nothing but masks, or one mask, with the images beside it if there are any."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from lapformer.data.layouts.table import table_of
 from lapformer.data.names import identity, says_image, says_mask, skeleton, split_named
 from lapformer.data.options import DataOptions
 from lapformer.errors import LapformerError
+from lapformer.groups import grouped
 
 SHEETS = ("classes.png", "outlines.png", "worst.png")  # as `evaluate` draws them
 
@@ -38,9 +39,7 @@ def read_masks_alone(path: Path, options: DataOptions, with_images: bool) -> Dat
 
 def _per_class(masks: Sequence[Entry]) -> list[Match]:
     """A match for each file, or for each folder where its files are named after classes."""
-    folders = defaultdict(list)
-    for mask in masks:
-        folders[mask.folders].append(mask)
+    folders = grouped(masks, lambda mask: mask.folders)
     homes = Counter(mask.stem for mask in masks)
 
     def holds_classes(folder: tuple[str, ...], files: list[Entry]) -> bool:

@@ -48,15 +48,10 @@ def read_described(file: Path, options: DataOptions, exclude: Exclude = None) ->
         dataset = read_folders(list_files(root, options, exclude), options)
     if len(set(channels)) < len(channels):  # such as "zscore" for each
         channels = tuple(f"{name}_{number:04}" for number, name in enumerate(channels))
-    cases, unlabelled = (
-        tuple(_with_channel_names(case, channels) for case in part)
-        for part in (dataset.cases, dataset.unlabelled)
-    )
-    is_ours = all(set(case.channels) <= set(channels) for case in cases)
+    cases = [_with_channel_names(case, channels) for case in (*dataset.cases, *dataset.unlabelled)]
+    is_ours = all(set(case.channels) <= set(channels) for case in cases if case.masks)
     return replace(
-        dataset,
-        cases=cases,
-        unlabelled=unlabelled,
+        dataset.holding(cases),
         legend=legend_in(file),
         channel_names=channels if is_ours else (),
         folds=_folds(root / "splits_final.json"),
@@ -130,12 +125,7 @@ def _with_new_masks(dataset: Dataset, options: DataOptions) -> Dataset:
     if others:
         names = listing((mask.location.name for mask in others), 3)
         notes.append(f"Left out, as {DESCRIPTION} does not list them ({len(others)}): {names}.")
-    return replace(
-        dataset,
-        cases=tuple(case for case in cases.values() if case.masks),
-        unlabelled=tuple(case for case in cases.values() if not case.masks),
-        notes=tuple(notes),
-    )
+    return replace(dataset.holding(cases.values()), notes=tuple(notes))
 
 
 def _read_nnunet_folders(

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from unicodedata import normalize
 from lapformer.data.layouts.entries import Entry, Match
 from lapformer.data.names import folded, split_named
 from lapformer.errors import LapformerError
+from lapformer.groups import grouped
 
 CASE_FIELDS = ("split", "patient", "case")
 _FIELDS = {"images": (*CASE_FIELDS, "channel"), "masks": (*CASE_FIELDS, "class")}
@@ -115,13 +115,12 @@ def match_by_fields(
         fitting = (each for each in candidates if _key(each, common, padded) in others)
         return with_fields(entry, next(fitting, readings[0]))
 
-    groups: dict[tuple[object, ...], list[Entry]] = defaultdict(list)
-    for image in (settled(*item, patterns[0], mask_keys) for item in images.items()):
-        own = (folded(image.fields.get(name, "")) for name in CASE_FIELDS)
-        groups[image.split, *own].append(image)
-    shelves = defaultdict(list)
-    for mask in (settled(*item, patterns[1], image_keys) for item in masks.items()):
-        shelves[_key(mask.fields, common, padded)].append(mask)
+    groups = grouped(
+        (settled(*item, patterns[0], mask_keys) for item in images.items()),
+        lambda image: (image.split, *(folded(image.fields.get(name, "")) for name in CASE_FIELDS)),
+    )
+    settled_masks = (settled(*item, patterns[1], image_keys) for item in masks.items())
+    shelves = grouped(settled_masks, lambda mask: _key(mask.fields, common, padded))
 
     matches, used = [], set()
     for group in groups.values():
@@ -148,20 +147,16 @@ def _by_folder(images: list[Entry], masks: list[Entry]) -> Iterator[Match]:
     if len(images) == 1 and len(masks) <= 1:
         yield Match(images, masks)
         return
-    folders_of_masks = {name for mask in masks for name in mask.place.context}
-    folders_of_images = {name for image in images for name in image.place.context}
+    folders_of_masks = frozenset(name for mask in masks for name in mask.place.context)
+    folders_of_images = frozenset(name for image in images for name in image.place.context)
 
-    shelves = defaultdict(list)
-    for mask in masks:
-        shelves[frozenset(folders_of_images.intersection(mask.place.context))].append(mask)
+    shelves = grouped(masks, lambda mask: folders_of_images.intersection(mask.place.context))
 
     def nearest(image: Entry) -> list[Entry]:
         """The masks in the same folders as this image, of those that both sides have."""
-        return shelves[frozenset(folders_of_masks.intersection(image.place.context))]
+        return shelves.get(folders_of_masks.intersection(image.place.context), [])
 
-    homes = defaultdict(list)
-    for image in images:
-        homes[image.place.context].append(image)
+    homes = grouped(images, lambda image: image.place.context)
     has_namesakes = len({image.tag for image in images}) < len(images)
     everywhere = set.intersection(*map(set, homes))
     are_told_apart = not masks or (folders_of_images - everywhere) & folders_of_masks

@@ -22,6 +22,7 @@ from lapformer.data.names import (
     words,
 )
 from lapformer.errors import counted, listing
+from lapformer.groups import grouped
 
 _PICTURES_OF_RESULTS = {"viz", "visualization", "overlay", "overlays", "superpixels", "preview"}
 _PICTURES_OF_RESULTS |= {"thumbnail", "thumbnails", "screenshot", "screenshots"}
@@ -103,9 +104,7 @@ def settle_guessed(
 
 def masks_in_disguise(images: Sequence[Entry], remarks: Remarks) -> None:
     """Where nothing is called a mask, offer the files whose names go on from another's."""
-    by_stem = defaultdict(list)
-    for image in images:
-        by_stem[image.stem].append(image)
+    by_stem = grouped(images, lambda image: image.stem)
 
     def follows_another(entry: Entry) -> bool:
         heads = (entry.stem[: cut.start()] for cut in re.finditer(r"[-_ .]", entry.stem))
@@ -153,9 +152,7 @@ def corrections_note(replaced: Sequence[str]) -> str:
 def _newest_versions(masks: Sequence[Entry]) -> list[Entry]:
     """Of one mask in several formats, or saved by Slicer in several places, the last."""
     is_edited = any(mask.is_edited for mask in masks)
-    versions = defaultdict(list)
-    for mask in masks:
-        versions[() if is_edited else mask.folders, mask.tag, identity(mask.stem)].append(mask)
+    versions = grouped(masks, lambda m: (() if is_edited else m.folders, m.tag, identity(m.stem)))
     kept = []
     for group in versions.values():
         is_resaved = len({mask.suffix.lower() for mask in group}) == len(group)

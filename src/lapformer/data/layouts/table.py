@@ -30,16 +30,14 @@ def table_of(
     return Dataset(
         files.root,
         layout,
-        tuple(case for case in cases if case.masks),
-        tuple(case for case in cases if not case.masks),
-        patterns,
+        patterns=patterns,
         unpaired=tuple(lone),
         passed_over=dict(kinds.most_common()),
         notes=(*files.found.skipped, *remarks.notes),
         doubts=tuple(remarks.doubts),
         ambiguities=tuple(remarks.ambiguities),
         broken=files.found.errors,
-    )
+    ).holding(cases)
 
 
 def _cases(matches: Sequence[Match]) -> list[Case]:

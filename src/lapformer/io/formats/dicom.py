@@ -1,14 +1,12 @@
 """DICOM images: series and enhanced files as volumes, and images without a position as pictures."""
 
-from collections import defaultdict
-from pathlib import Path
-
 import numpy as np
 from pydicom import Dataset
 from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 from pydicom.uid import JPEGExtended12Bit
 
 from lapformer.errors import LapformerError
+from lapformer.groups import collected
 from lapformer.io.formats.dicom_frames import affine_of, origins_of, read_dataset
 from lapformer.io.guards import check_size, decoding
 from lapformer.io.image import Geometry, Image, Modality
@@ -96,9 +94,7 @@ def _volume_geometry(
 
 def _stored_values(source: Source, header: Dataset) -> np.ndarray:
     """(slices, rows, columns, samples). pydicom turns YBR into RGB."""
-    wanted: dict[Path, list[tuple[int, int]]] = defaultdict(list)
-    for position, frame in enumerate(source.frames):
-        wanted[frame.path].append((position, frame.index))
+    wanted = collected((frame.path, (at, frame.index)) for at, frame in enumerate(source.frames))
     plane = (header.Rows, header.Columns, header.get("SamplesPerPixel", 1))
     stack = None
     for path, places in wanted.items():

@@ -1,6 +1,5 @@
 """Several images at one position of a series: echoes, phases, copies, or the seam of two scans."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 from pydicom import Dataset
 
 from lapformer.errors import LapformerError
+from lapformer.groups import grouped
 from lapformer.io.formats.dicom_frames import depths_mm, frame_group
 from lapformer.io.source import Frame
 
@@ -143,7 +143,4 @@ def _has_repeats(stack: Sequence[Slice]) -> bool:
 
 
 def _grouped(slices: Iterable[Slice], key: Callable[[Slice], Hashable]) -> list[list[Slice]]:
-    groups = defaultdict(list)
-    for each in slices:
-        groups[key(each)].append(each)
-    return list(groups.values())
+    return list(grouped(slices, key).values())
