@@ -1,6 +1,7 @@
 """What a model's training data looked like, to tell when a case lies outside it."""
 
 import base64
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -53,3 +54,8 @@ class Reference(Config):
     """The median over the validation cases; without any, over some training cases."""
     confidence_limit: float = 0.0
     features: FeatureRange | None = None
+
+    def usual_sizes(self, ids: Iterable[int]) -> np.ndarray:
+        """The geometric middle of each class's range, which one giant sways little; or 0."""
+        ranges = (self.sizes.get(class_id) for class_id in ids)
+        return np.sqrt([seen.least * seen.most if seen else 0 for seen in ranges])
