@@ -53,14 +53,15 @@ def test_a_scan_as_a_clinical_dicom_series_gives_the_mask_of_its_nifti(shared, t
     write_ct_series(tmp_path, hu, image.geometry.affine @ to_small)
 
     segmenter = lapformer.load("abdomen-ct")
-    expected, grid = (
-        segmenter.predict(image).array,
-        Geometry(hu.shape, image.geometry.affine @ to_small),
-    )
+    grid = Geometry(hu.shape, image.geometry.affine @ to_small)
     from_dicom = align(segmenter.predict(tmp_path), grid, ("DICOM", "NIfTI")).array
+    of_same_voxels = segmenter.predict(hu, affine=grid.affine).array
+    assert min(dice(from_dicom == i, of_same_voxels == i) for i in SYNAPSE_CLASSES) > 0.999
+
+    # Enlarging blurs, which moves the borders of this scan's gallbladder: the model half finds it.
     nearest = 32 + ((np.arange(256) + 0.5) * 448 / 256).astype(int)
-    back = from_dicom[nearest][:, nearest]
-    assert np.mean([dice(back == i, expected == i) for i in (1, 2, 3, 4, 6, 7, 8, 11)]) > 0.97
+    back, expected = from_dicom[nearest][:, nearest], segmenter.predict(image).array
+    assert np.mean([dice(back == i, expected == i) for i in (1, 2, 3, 6, 7, 8, 11)]) > 0.97
 
 
 def test_the_demo(tmp_path, capsys):
