@@ -31,6 +31,7 @@ def test_a_network_on_a_convnext_encoder_is_probed(phantoms):
 
 def test_grad_cam_is_blended_over_tiles(run, phantoms, tmp_path, monkeypatch):
     monkeypatch.setattr(tiles, "MAX_SIDE", 48)
+    monkeypatch.setattr(tiles, "UNCUT_RATIO", 1)
     monkeypatch.setattr(tiles, "OVERLAP", 16)
     scan = nibabel.load(phantoms / "images/synthetic_00.nii.gz")
     twice = np.concatenate([scan.get_fdata(dtype=np.float32)] * 2)

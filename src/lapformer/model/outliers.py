@@ -50,7 +50,8 @@ def of_the_sizes(
         return
 
     def worded(size: float) -> str:
-        return f"{size:,.4g} mL" if reference.sizes_in_ml else f"{100 * size:.2g}% of the image"
+        rounded = float(f"{size:.4g}")
+        return f"{rounded:,g} mL" if reference.sizes_in_ml else f"{100 * size:.2g}% of the image"
 
     for class_id, seen in reference.sizes.items():
         if sizes[class_id] > seen.limit:

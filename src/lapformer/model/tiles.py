@@ -7,7 +7,8 @@ import numpy as np
 
 from lapformer.model.preprocess import STRIDE, Region
 
-MAX_SIDE = 640  # working pixels that the network sees at once
+MAX_SIDE = 640  # of a tile, in working pixels
+UNCUT_RATIO = 1.4  # a slice this little larger stays whole: the overlaps would cost a quarter more
 OVERLAP = 64
 
 
@@ -38,7 +39,7 @@ def cover(size: tuple[int, int]) -> list[Tile]:
 
 
 def _spans(length: int) -> list[tuple[slice, np.ndarray]]:
-    if length <= MAX_SIDE:
+    if length <= UNCUT_RATIO * MAX_SIDE:
         return [(slice(0, length), np.ones(length, np.float32))]
     count = math.ceil((length - OVERLAP) / (MAX_SIDE - OVERLAP))
     side = STRIDE * math.ceil(((length - OVERLAP) / count + OVERLAP) / STRIDE)
