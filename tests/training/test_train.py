@@ -24,14 +24,14 @@ def test_a_run_leaves_its_model_settings_curves_and_page(run):
     assert {"model", "settings.toml", "curves.csv", "curves.png", "report.html"} <= names
     assert not run.own_cache.exists()
     assert run.result["validation"]["mean"]["dice"] > 0.6
-    assert tomllib.loads((run.folder / "settings.toml").read_text())["steps"] == 250
+    assert tomllib.loads((run.folder / "settings.toml").read_text())["steps"] == 400
     assert run.plan.spec.preprocessing.modalities == ("CT",)
 
 
 def test_curves_go_to_tensorboard(run):
     events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     losses = events.EventAccumulator(str(run.folder / "tensorboard")).Reload().Scalars("loss")
-    assert losses[-1].step == 250 and losses[-1].value < losses[0].value / 2
+    assert losses[-1].step == 400 and losses[-1].value < losses[0].value / 2
 
 
 def test_a_finished_run_is_left_alone_and_changes_are_named(run, phantoms, tmp_path, capsys):
