@@ -26,5 +26,5 @@ def keep(designs, folder):
 
 if __name__ == "__main__":
     designs = runpy.run_path(str(TESTS / "designs.py"))
-    keep(designs["TESTS_DESIGNS"], TESTS / "fixtures" / "graphs")
+    keep(designs["TESTS_DESIGNS"], designs["TESTS_GRAPHS"])
     keep(designs["KEPT_DESIGNS"], KEPT_IN[0])

@@ -17,9 +17,11 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def kept_graph():
     """Spare every run of the tests' own design the exporter."""
+    from designs import TESTS_GRAPHS
+
     from lapformer.model import onnx_graph
 
-    onnx_graph.KEPT_IN.append(Path(__file__).parent / "fixtures" / "graphs")
+    onnx_graph.KEPT_IN.append(TESTS_GRAPHS)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,7 @@
 """The designs whose ONNX graphs are kept: by the package, and by the tests."""
 
+from pathlib import Path
+
 from lapformer.nn.architecture import SIZES
 
 ENCODER = {"backbone": "convnext-atto"}
@@ -16,6 +18,7 @@ KEPT_DESIGNS = {
     "released": SIZES["paper"] | {"mixed_shortcut": True},
     "released, four levels": SIZES["paper"] | {"mixed_shortcut": True, "pyramid_levels": 4},
 }
+TESTS_GRAPHS = Path(__file__).parent / "fixtures" / "graphs"
 TINY_DESIGN = {
     "widths": (8, 16, 16, 16),
     "depths": (0, 0, 1, 1),

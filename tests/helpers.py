@@ -4,13 +4,19 @@ import subprocess
 import sys
 
 import numpy as np
-from designs import TINY_DESIGN
+from designs import TESTS_GRAPHS, TINY_DESIGN
 from PIL import Image as Picture
 
 from lapformer.model.store import open_model
 
 TINY = TINY_DESIGN | {"batch_size": 4, "device": "cpu", "precision": "float32"}
 BRIEF = TINY | {"steps": 3}
+WITH_KEPT_GRAPHS = f"""
+import pathlib, runpy
+from lapformer.model import onnx_graph
+onnx_graph.KEPT_IN.append(pathlib.Path({str(TESTS_GRAPHS)!r}))
+runpy.run_module("lapformer", run_name="__main__")
+"""
 
 
 def planned(data, cache, **given):
@@ -33,7 +39,8 @@ def flags(settings):
 
 
 def start(*arguments, **options):
-    command = [sys.executable, "-m", "lapformer", *map(str, arguments)]
+    program = ["-c", WITH_KEPT_GRAPHS] if arguments[0] == "train" else ["-m", "lapformer"]
+    command = [sys.executable, *program, *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen(command, **pipes, **options)
 
