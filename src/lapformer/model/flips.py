@@ -40,6 +40,8 @@ def mirrored(
         # Slice by slice, the scraps of wrong organs that a mirrored scan is full of count most.
         by_slice = expected_dice(np.hstack([overlaps[0][:, :1], *(o[:, 1:] for o in overlaps)]))
         total = np.sum(overlaps, axis=0)
+        if axes and not total[2, 1:].any():
+            return -np.inf  # an empty mask has no wrong proportions, but is no better for that
         # The network may be quite sure that a mirrored liver is a spleen, but not of that size.
         misplaced = _misplaced_share(total[2, 1:], usual_sizes)
         return (by_slice + expected_dice(total)) / 2 - PROPORTIONS_WEIGHT * misplaced
