@@ -7,7 +7,7 @@ import numpy as np
 from lapformer import files
 from lapformer.errors import LapformerError
 from lapformer.files import Location
-from lapformer.model.onnx_graph import kept_graph, standalone_graph, weightless_graph
+from lapformer.model.onnx_graph import standalone_graph, weightless_graph
 from lapformer.model.runtimes.onnx import OnnxRuntime
 from lapformer.model.runtimes.torch import TorchRuntime
 from lapformer.model.store import Model, open_model
@@ -23,14 +23,12 @@ def export(model: Location, out: Location, overwrite: bool = False) -> float:
     if out.exists() and not overwrite:
         raise LapformerError(f"{out} exists. Choose another --out, or add --overwrite.")
     reference = TorchRuntime(source, "cpu", "float32")
-    design = source.spec.architecture
-    # A kept graph may run faster than the one that an older model was saved with.
-    graph = kept_graph(design) or source.graph or weightless_graph(design)
+    graph = weightless_graph(source.spec.architecture, source.graph)
     if graph is None:
         raise LapformerError("PyTorch cannot convert this network to ONNX; nothing was written.")
-    source = replace(source, graph=graph)
-    OnnxRuntime(source)  # a damaged graph is named here
-    exported = Model(source.spec, {}, standalone_graph(source))
+    if graph is source.graph:
+        OnnxRuntime(source)  # a damaged graph is named here
+    exported = Model(source.spec, {}, standalone_graph(replace(source, graph=graph)))
     runtime, rng = OnnxRuntime(exported), np.random.default_rng(0)
     trained, worst = source.spec.preprocessing, 0.0
     for batch, size in ((1, trained.size), (2, (70, 45)), (3, (20, 31))):

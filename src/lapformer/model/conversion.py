@@ -37,7 +37,7 @@ class _Windowed(nn.Module):
 @lru_cache(maxsize=4)  # every fold of a cross-validation asks for the same
 def convert(architecture: Architecture) -> bytes:
     """A graph that names the network's weights, but does not hold them."""
-    log.info("Converting this design to ONNX, which takes up to a few minutes.")
+    log.info("Converting this design to ONNX, which takes up to two minutes.")
     with seeded(0):
         network = build_network(architecture)
     channels = architecture.in_channels

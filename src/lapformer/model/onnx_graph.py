@@ -1,6 +1,6 @@
 """A model's ONNX graph.
 
-PyTorch's exporter takes from half a minute to several, which no run of a few minutes can spare.
+PyTorch's exporter takes from half a minute to two, which no run of a few minutes can spare.
 So the package keeps its results for the named designs, and a model needs only its sizes filled in.
 """
 
@@ -29,7 +29,7 @@ def kept_name(architecture: Architecture) -> str:
     return f"{hashlib.sha256(design.encode()).hexdigest()[:12]}.onnx.xz"
 
 
-def kept_graph(architecture: Architecture) -> bytes | None:
+def _kept_graph(architecture: Architecture) -> bytes | None:
     for folder in KEPT_IN:
         if (path := folder / kept_name(architecture)).exists():
             model = onnx.load_from_string(lzma.decompress(path.read_bytes()))
@@ -38,10 +38,13 @@ def kept_graph(architecture: Architecture) -> bytes | None:
     return None
 
 
-def weightless_graph(architecture: Architecture) -> bytes | None:
-    """For a model folder: it names the weights but does not hold them. None if none can be made."""
+def weightless_graph(architecture: Architecture, saved: bytes | None = None) -> bytes | None:
+    """For a model folder: it names the weights but does not hold them. None if none can be made.
+
+    A kept graph comes before the one that a model was `saved` with, which may be older and slower.
+    """
     try:
-        return kept_graph(architecture) or convert(architecture)
+        return _kept_graph(architecture) or saved or convert(architecture)
     except Exception as error:  # no fault of the exporter is worth a trained model
         log.warning(
             "The model has no ONNX graph, so it needs PyTorch to predict: %s.", first_line(error)
