@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -51,6 +52,7 @@ class Segmentation:
         """Of each class id, as counted on the working grid."""
         return dict(zip(self.labels.names, self.overlap[2, 1:].clip(0).tolist(), strict=True))
 
+    @cached_property
     def found_in(self) -> np.ndarray:
         """The working slices that hold any class."""
         own = np.flatnonzero(self.numbers.max(axis=(1, 2)))
@@ -58,7 +60,7 @@ class Segmentation:
 
     def features_where_found(self) -> np.ndarray | None:
         """A scan may reach far beyond the training scans, and is no less like them for that."""
-        found = self.found_in()
+        found = self.found_in
         return self.features[found] if self.features is not None and found.size else self.features
 
     def prediction(self, uncertainty: bool = False) -> Prediction:
@@ -90,6 +92,7 @@ class Segmentation:
     def _note(self, edits: list[Edit]) -> None:
         """Keep the edits, and move their voxels in the sums behind the confidence."""
         self.edits += edits
+        vars(self).pop("found_in", None)  # it is out of date
         inside, _, area = self.overlap
         for edit in edits:
             doubt = self.doubt.ravel()[edit.voxels] / 255

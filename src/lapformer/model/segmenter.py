@@ -200,24 +200,25 @@ class Segmenter:
 
     def _warnings(self, segmentation: Segmentation, prediction: Prediction) -> Iterator[str]:
         image, slices, spec = segmentation.image, segmentation.slices, self.spec
-        doubts = list(self._doubts(segmentation, prediction))
+        symptoms = list(self._warnings_of_the_result(segmentation, prediction))
         yield from image.notes
         yield from outliers.of_the_image(image, slices, spec)
         reference = spec.reference or Reference()
         usual = reference.typical_confidence or USUAL_CONFIDENCE
         # A network can be sure of the few organs that it finds in a mirrored scan.
-        if spec.preprocessing.volumes and (doubts or prediction.confidence < usual - LOW_BY):
-            found, sizes = segmentation.found_in(), reference.usual_sizes(self.classes)
+        if spec.preprocessing.volumes and (symptoms or prediction.confidence < usual - LOW_BY):
+            found, sizes = segmentation.found_in, reference.usual_sizes(self.classes)
             yield from mirrored(
                 image, slices, found, sizes, lambda *some: self.run_slices(*some)[0]
             )
-        yield from doubts
+        yield from symptoms
 
-    def _doubts(self, segmentation: Segmentation, prediction: Prediction) -> Iterator[str]:
-        """What the network's own results give cause to warn of."""
+    def _warnings_of_the_result(
+        self, segmentation: Segmentation, prediction: Prediction
+    ) -> Iterator[str]:
         image, spec = segmentation.image, self.spec
         reference = spec.reference or Reference()
-        if not segmentation.found_in().size:
+        if not segmentation.found_in.size:
             yield "the prediction is empty"
         if (features := segmentation.features_where_found()) is not None:
             yield from outliers.of_the_features(features, reference)
