@@ -1,6 +1,6 @@
 """Several images at one position of a series: echoes, phases, copies, or the seam of two scans."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,7 +54,7 @@ def without_repeats(stack: list[Slice], messages: list[str]) -> list[list[Slice]
     if not _has_repeats(stack):
         return [stack]
     folder = stack[0].frame.path.parent
-    originals = [copies[0] for copies in _grouped(stack, _instance)]
+    originals = [copies[0] for copies in grouped(stack, _instance).values()]
     if copies := len(stack) - len(originals):
         messages.append(f"Skipped {copies} second copies of images in {folder}.")
         if not _has_repeats(originals):
@@ -103,11 +103,11 @@ def _is_seam(places: Sequence[Sequence[Slice]]) -> bool:
 
 def _split_by_attribute(stack: Sequence[Slice], count: int) -> list[list[Slice]] | None:
     """Into `count` volumes, by their folders or by the one attribute that separates them."""
-    by_folder = _grouped(stack, lambda each: each.frame.path.parent)
+    by_folder = list(grouped(stack, lambda each: each.frame.path.parent).values())
     if not any(map(_has_repeats, by_folder)):
         return by_folder
     for attribute in (*_CONTRASTS, *_TIMES):
-        parts = _grouped(stack, lambda each: each.value(attribute))  # noqa: B023
+        parts = grouped(stack, lambda each: each.value(attribute)).values()  # noqa: B023
         if len(parts) == count and not any(map(_has_repeats, parts)):
             return sorted(parts, key=lambda part: part[0].value(attribute))
     return None
@@ -140,7 +140,3 @@ def _by_place(stack: Sequence[Slice]) -> list[list[Slice]]:
 
 def _has_repeats(stack: Sequence[Slice]) -> bool:
     return len(_by_place(stack)) < len(stack)
-
-
-def _grouped(slices: Iterable[Slice], key: Callable[[Slice], Hashable]) -> list[list[Slice]]:
-    return list(grouped(slices, key).values())
