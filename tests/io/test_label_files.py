@@ -20,6 +20,8 @@ FILES = {
         "name;labelvalue;Color_R;Color_G;Color_B\n;;;;\nnone;0;0;0;0\nMilz ü; 1;250;50;83"
     ),
     "labelmap.txt": "# label:color_rgb:parts:actions\nnone:0,0,0::\nMilz ü:250,50,83::\n\n",
+    "quoted.txt": '# label:color_rgb:parts:actions\n"none:0,0,0::"\n"Milz ü:250,50,83::"\n',
+    "cells.txt": "# label:color_rgb:parts:actions\t\t\nnone:0\t0\t0::\nMilz ü:250\t50\t83::\n",
 }
 
 

@@ -13,11 +13,12 @@ LABEL_FILE_SUFFIXES = (".txt", ".label", ".ctbl", ".csv")
 
 _MAX_BYTES = 2**22
 _RGB = r"(?P<red>\d+)\s+(?P<green>\d+)\s+(?P<blue>\d+)"
-_RGB_WITH_COMMAS = r"(?P<red>\d+)\s*,\s*(?P<green>\d+)\s*,\s*(?P<blue>\d+)"
+# A spreadsheet quotes a line that has commas, or parts it with its own separator.
+_RGB_IN_CELLS = r"(?P<red>\d+) *[,;\t] *(?P<green>\d+) *[,;\t] *(?P<blue>\d+)"
 _LINE_FORMS = {
     "ITK-SNAP label file": rf'(?P<id>\d+)\s+{_RGB}\s+[\d.,]+\s+[01]\s+[01]\s+"(?P<name>.*)"',
     "Slicer colour table": rf"(?P<id>\d+)\s+(?P<name>\S*[^\d\s.].*?)\s+{_RGB}\s+\d+",
-    "CVAT label map": rf"(?P<name>[^:]+):\s*{_RGB_WITH_COMMAS}\s*(:.*)?",
+    "CVAT label map": rf'"?(?P<name>[^:]+):\s*{_RGB_IN_CELLS}\s*(:.*|")?',
 }
 _SLICER_COLUMNS = {
     "id": "labelvalue",
