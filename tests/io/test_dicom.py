@@ -49,7 +49,8 @@ def test_any_shuffled_series_lands_in_the_world(
     folder = tmp_path_factory.mktemp("series")
     write_ct_series(folder, HU, affine, seed, SliceThickness=9)
     image = read_image(folder)
-    expected = nib.Nifti1Image(HU, affine).slicer[:, :, :: -1 if backwards else 1]
+    turn = np.array([[0, 1], [1, 1], [2, -1 if backwards else 1]])
+    expected = nib.Nifti1Image(HU, affine).as_reoriented(turn)
     assert image.modality == "CT" and image.array.dtype == np.int16
     np.testing.assert_array_equal(image.array[0], expected.dataobj)
     np.testing.assert_allclose(image.geometry.affine, expected.affine, atol=1e-5)

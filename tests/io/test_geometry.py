@@ -170,7 +170,8 @@ def test_metres_become_millimetres(tmp_path):
 
 def test_channels_are_aligned_with_the_first(tmp_path):
     save(tmp_path / "a_0000.nii")
-    flipped = nib.Nifti1Image(IDS * np.float32(2), AFFINE).slicer[::-1]
+    turn = np.array([[0, -1], [1, 1], [2, 1]])  # nibabel 5.3's slicer would leave the origin
+    flipped = nib.Nifti1Image(IDS * np.float32(2), AFFINE).as_reoriented(turn)
     nib.save(flipped, tmp_path / "a_0001.nii")
     np.testing.assert_array_equal(
         read_channels(find_sources([tmp_path]).sources).array, [IDS, 2 * IDS]
