@@ -9,6 +9,7 @@ from lapformer.hardware import choose_device, torch_threads, uses_bf16
 from lapformer.model.runtimes.interface import Outputs, Runtime
 from lapformer.model.scaling import to_network_range
 from lapformer.model.store import Model
+from lapformer.nn.interface import Network
 from lapformer.parallel import cores
 
 
@@ -18,14 +19,19 @@ class TorchRuntime(Runtime):
         self.bf16 = uses_bf16(self.device, precision)
         on_cpu = self.device.type == "cpu"
         self.batch_pixels = 220_000 if on_cpu else 2_000_000
-        self.network = model.network().requires_grad_(False)
-        self.network.fold_batch_norms()
-        self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        for layer in self.network.modules():
-            if self.bf16 and isinstance(layer, nn.Linear):
-                layer.bfloat16()  # once, where autocast would on every call
         # A GPU's libraries keep handles and plans for each thread, so one thread feeds it.
         self._threads = torch_threads(cores() if on_cpu else 1)
+        # On PyTorch's own threads, each copy of a weight would wait for the busiest core.
+        self.network = self._threads.submit(self._prepared, model).result()
+
+    def _prepared(self, model: Model) -> Network:
+        network = model.network().requires_grad_(False)
+        network.fold_batch_norms()
+        network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for layer in network.modules():
+            if self.bf16 and isinstance(layer, nn.Linear):
+                layer.bfloat16()  # once, where autocast would on every call
+        return network
 
     def run(self, slices: np.ndarray) -> Outputs:
         return self._threads.submit(self._run, slices).result()
