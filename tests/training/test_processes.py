@@ -13,13 +13,14 @@ import time
 import numpy as np
 import psutil
 import pytest
-from helpers import TINY, flags, start, weight_gap
+from helpers import TINY, WITH_KEPT_GRAPHS, flags, start, weight_gap
 
 import lapformer
 from lapformer import LapformerError
 from lapformer.training.run_folder import Run
 
 SETTINGS = TINY | {"steps": 100}
+LEFT_TO_FINISH = {"checkpoint_seconds": 600}  # a checkpoint takes longer than a step
 
 
 @pytest.fixture(scope="module")
@@ -28,9 +29,8 @@ def undisturbed(phantoms, tmp_path_factory):
 
 
 def train(data, out, settings=SETTINGS, **options):
-    return start(
-        "train", data, "--out", out, "--checkpoint-seconds", 0, *flags(settings), **options
-    )
+    words = flags({"checkpoint_seconds": 0} | settings)
+    return start("train", data, "--out", out, *words, **options)
 
 
 def await_checkpoint(process, out):
@@ -83,7 +83,7 @@ def test_two_workers_resume_exactly_after_kills_and_signals(phantoms, tmp_path):
         message = process.communicate()[1]
         assert f"Stopped at step {step_of(out)}." in message and "Traceback" not in message
     for folder in (out, tmp_path / "whole"):
-        process = train(phantoms, folder, settings, **options)
+        process = train(phantoms, folder, settings | LEFT_TO_FINISH, **options)
         message = process.communicate()[1]
         assert process.returncode == 0, message
     assert weight_gap(out, tmp_path / "whole") == 0
@@ -141,8 +141,9 @@ def two_ranks(data, out, settings):
 def test_two_ranks_have_the_gradients_of_one_with_the_doubled_batch(phantoms, tmp_path):
     settings = TINY | {"steps": 1, "batch_size": 8}
     launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    words = ["-m", "lapformer", "train", phantoms, "--out", tmp_path / "two", *flags(settings)]
-    command = [sys.executable, "-m", "torch.distributed.run", *launch, *words]
+    program = ["--no-python", sys.executable, "-c", WITH_KEPT_GRAPHS]
+    words = ["train", phantoms, "--out", tmp_path / "two", *flags(settings)]
+    command = [sys.executable, "-m", "torch.distributed.run", *launch, *program, *words]
     done = subprocess.run(command, capture_output=True, text=True, env=loopback(), check=False)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Model:") == done.stderr.count("Working grid") == 1
@@ -168,7 +169,7 @@ def test_a_dead_rank_ends_the_other_and_the_run_resumes(phantoms, tmp_path):
     assert first.returncode == 2
 
     for folder in (out, tmp_path / "whole"):
-        ranks = two_ranks(phantoms, folder, settings)
+        ranks = two_ranks(phantoms, folder, settings | LEFT_TO_FINISH)
         messages = [rank.communicate()[1] for rank in ranks]
         assert [rank.returncode for rank in ranks] == [0, 0], messages
     assert weight_gap(out, tmp_path / "whole") == 0
