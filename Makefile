@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
@@ -19,7 +19,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/installed: requirements.txt pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements.txt --editable .
+.venv/installed: requirements.txt pyproject.toml .python-version
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install --quiet --no-compile --requirement requirements.txt --editable .
 	touch $@

@@ -2,18 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import TypeVar
-
-Key = TypeVar("Key")
-Item = TypeVar("Item")
 
 
-def collected(pairs: Iterable[tuple[Key, Item]]) -> dict[Key, list[Item]]:
+def collected[Key, Item](pairs: Iterable[tuple[Key, Item]]) -> dict[Key, list[Item]]:
     groups = defaultdict(list)
     for key, item in pairs:
         groups[key].append(item)
     return dict(groups)
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def grouped[Key, Item](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     return collected((key(item), item) for item in items)

@@ -45,7 +45,7 @@ def may_have_gpu() -> bool:
     return apple or drivers or shutil.which("nvidia-smi") is not None
 
 
-def choose_device(wanted: Device) -> "torch.device":
+def choose_device(wanted: Device) -> torch.device:
     """`auto` is a GPU that works, or else the CPU."""
     import torch
 
@@ -63,7 +63,7 @@ def choose_device(wanted: Device) -> "torch.device":
     return torch.device("cpu")
 
 
-def _gpu_fault(device: "torch.device") -> str | None:
+def _gpu_fault(device: torch.device) -> str | None:
     """PyTorch calls a GPU available even if it was built with no kernels for it."""
     import torch
 
@@ -107,7 +107,7 @@ def torch_threads(count: int, cores_each: int = 1) -> ThreadPoolExecutor:
     return pool
 
 
-def uses_bf16(device: "torch.device", precision: Precision) -> bool:
+def uses_bf16(device: torch.device, precision: Precision) -> bool:
     import torch
 
     if precision != "auto":

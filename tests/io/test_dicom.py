@@ -185,7 +185,8 @@ def test_other_readers_agree_on_a_seg(tmp_path):
     np.testing.assert_array_equal(theirs.get_fdata() > 0, ours.get_fdata() > 0)
 
 
-@pytest.mark.filterwarnings("error")
+# highdicom leaves its table of frames, an SQLite database in memory, to the garbage collector.
+@pytest.mark.filterwarnings("error", "ignore:unclosed database:ResourceWarning")
 def test_an_empty_seg_names_the_patient_in_the_file_alone(tmp_path):
     write_ct_series(
         tmp_path / "ct", HU, AFFINE, PatientName="Müller", SpecificCharacterSet="ISO_IR 100"

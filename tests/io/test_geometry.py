@@ -170,7 +170,7 @@ def test_metres_become_millimetres(tmp_path):
 
 def test_channels_are_aligned_with_the_first(tmp_path):
     save(tmp_path / "a_0000.nii")
-    turn = np.array([[0, -1], [1, 1], [2, 1]])  # nibabel 5.3's slicer would leave the origin
+    turn = np.array([[0, -1], [1, 1], [2, 1]])
     flipped = nib.Nifti1Image(IDS * np.float32(2), AFFINE).as_reoriented(turn)
     nib.save(flipped, tmp_path / "a_0001.nii")
     np.testing.assert_array_equal(

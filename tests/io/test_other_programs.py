@@ -43,7 +43,7 @@ def run(program, *arguments):
 
 def mask_on(geometry):
     names = dict(enumerate(PARTS, start=1))
-    return combine(geometry, names, map(Piece, names, PARTS.values()))
+    return combine(geometry, names, map(Piece, names, PARTS.values(), strict=True))
 
 
 def write_for_series(folder, format, **attributes):

@@ -16,7 +16,7 @@ REFUSED = {
     "CT2": "202.5 mm",
     "GE": "uneven steps",
     "JPGExtended": "12-bit lossy JPEG",
-    "test_simple4d_raw": "(number of domain|independent) axes",  # by the version of ITK
+    "test_simple4d_raw": "number of domain axes",
 }
 
 

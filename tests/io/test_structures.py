@@ -27,7 +27,7 @@ ABDOMEN = [
 def overlapping(seed, count, geometry=GRID):
     parts = np.random.default_rng(seed).random((count, *geometry.shape)) < 0.45
     names = {3 * index + 2: f"part {index}" for index in range(count)}
-    mask = combine(geometry, names, map(Piece, names, parts))
+    mask = combine(geometry, names, map(Piece, names, parts, strict=True))
     return mask, dict(zip(names.values(), parts, strict=True))
 
 

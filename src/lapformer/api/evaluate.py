@@ -26,7 +26,7 @@ def evaluate(
     protocol: str = "standard",
     out: Location | None = None,
     classes: Classes = None,
-    images: "Images | None" = None,
+    images: Images | None = None,
     tolerance_mm: float = 2.0,
     ignore_label: int | None = None,
     trust_grid: bool = False,

@@ -55,7 +55,7 @@ class Scoring:
         own = {name: value for name, value in vars(self).items() if name not in ("as_json", "data")}
         return own | given(self.data)
 
-    def show(self, results: "Evaluation | Comparison") -> None:
+    def show(self, results: Evaluation | Comparison) -> None:
         print(json.dumps(results.to_json(), indent=1) if self.as_json else results.table())
 
 

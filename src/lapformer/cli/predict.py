@@ -85,7 +85,7 @@ def run(
     return 2 if outcome.errors else 0
 
 
-def _print(outcome: "Outcome", out: Path) -> None:
+def _print(outcome: Outcome, out: Path) -> None:
     from lapformer.errors import listing
     from lapformer.outputs.next_cases import NEXT
     from lapformer.report.prediction import volume_table

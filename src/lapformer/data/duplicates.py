@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -17,7 +16,6 @@ _SKETCH = 64
 _SAME_SKETCH = 0.7  # six standard deviations below the sketches of two such thumbnails
 _BLOCK = 1024
 
-_Name = TypeVar("_Name", str, int)
 Fingerprint = np.ndarray | str | None
 
 
@@ -63,13 +61,13 @@ def _alike(vectors: np.ndarray) -> Iterator[tuple[int, int]]:
         near[:, :_BLOCK] = np.triu(near[:, :_BLOCK], 1)
         rows, columns = (start + np.flatnonzero(near.any(axis=axis)) for axis in (1, 0))
         exact = vectors[rows].astype(np.float32) @ vectors[columns].astype(np.float32).T
-        pairs = ((rows[a], columns[b]) for a, b in np.argwhere(exact > _SAME_PICTURE))
+        pairs = ((int(rows[a]), int(columns[b])) for a, b in np.argwhere(exact > _SAME_PICTURE))
         yield from ((first, second) for first, second in pairs if first < second)
 
 
-def connect(links: Iterable[Sequence[_Name]]) -> list[tuple[_Name, ...]]:
+def connect[Name: (str, int)](links: Iterable[Sequence[Name]]) -> list[tuple[Name, ...]]:
     """Merge the groups that share a name. Groups and their names come back sorted."""
-    group_of: dict[_Name, list[_Name]] = {}
+    group_of: dict[Name, list[Name]] = {}
     for link in links:
         for name in link:
             ours, theirs = (group_of.setdefault(each, [each]) for each in (link[0], name))

@@ -92,7 +92,7 @@ class DataOptions(Config):
         return self
 
     @property
-    def reading(self) -> "ReadOptions":
+    def reading(self) -> ReadOptions:
         from lapformer.io import ReadOptions  # `--help` should not wait for NumPy
 
         return ReadOptions(self.trust_grid, self.allow_gaps, self.series)

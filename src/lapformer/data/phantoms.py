@@ -30,7 +30,7 @@ def phantom(seed: int, shape: tuple[int, int, int] = (96, 96, 24)) -> tuple[np.n
     }
     labels = np.zeros(shape, np.uint8)
     first = rng.uniform(0, 2 * np.pi)
-    for place, class_id in enumerate(rng.permutation(list(CLASSES))):
+    for place, class_id in enumerate(rng.permutation(list(CLASSES)).tolist()):
         angle = first + place * 2 * np.pi / 3
         a, b, c = rng.uniform((0.22, 0.22, 0.55), (0.36, 0.36, 0.85))
         offsets = (x - 0.45 * np.cos(angle)) / a, (y - 0.45 * np.sin(angle)) / b, z / c

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from lapformer.data.dataset import Case
 from lapformer.errors import LapformerError
@@ -10,15 +9,14 @@ from lapformer.parallel import cores
 
 _MAX_THREADS = 4  # each holds one case in memory
 _SMALL_PICTURE_BYTES = 2**14
-_Result = TypeVar("_Result")
 
 
-def read_each(
-    read: Callable[[Case], _Result], cases: Sequence[Case], errors: list[str]
-) -> list[_Result]:
+def read_each[Result](
+    read: Callable[[Case], Result], cases: Sequence[Case], errors: list[str]
+) -> list[Result]:
     """The results in order; the message of each case that fails goes to `errors`."""
 
-    def attempt(case: Case) -> _Result | LapformerError:
+    def attempt(case: Case) -> Result | LapformerError:
         try:
             return read(case)
         except LapformerError as error:

@@ -75,6 +75,11 @@ class Mask:
     background: int = field(default=0, kw_only=True)
 
     @classmethod
-    def of(cls, ids: np.ndarray, geometry: Geometry, labels: Labels) -> "Mask":
+    def of(cls, ids: np.ndarray, geometry: Geometry, labels: Labels) -> Mask:
         structures, background = labels.structures, labels.background
         return cls(ids, geometry, labels.names, structures=structures, background=background)
+
+
+def memory_order(array: np.ndarray) -> list[int]:
+    """The axes, from the one with the longest stride."""
+    return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))

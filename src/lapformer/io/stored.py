@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lapformer.io.anatomy import Colour
-from lapformer.io.image import Geometry, Mask
+from lapformer.io.image import Geometry, Mask, memory_order
 from lapformer.io.source import Source
 
 NAMES_KEY = "lapformer_class_names"
@@ -82,7 +82,7 @@ class StoredMask:
     by_name: bool = False
 
     @classmethod
-    def of(cls, mask: Mask) -> "StoredMask":
+    def of(cls, mask: Mask) -> StoredMask:
         return cls(mask.array, mask.geometry, mask.names, exact=True, structures=mask.structures)
 
 
@@ -119,8 +119,7 @@ def ends_in_channels(shape: Sequence[int]) -> bool:
 def slabs(array: np.ndarray) -> Iterator[np.ndarray]:
     """Views of about a million values that cover the array, cut along its slowest axis."""
     ordered = array.squeeze() if array.size > 1 else array
-    strides = ordered.strides
-    ordered = ordered.transpose(sorted(range(ordered.ndim), key=lambda axis: -abs(strides[axis])))
+    ordered = ordered.transpose(memory_order(ordered))
     step = max(1, _SLAB_VALUES * len(ordered) // ordered.size)
     for start in range(0, len(ordered), step):
         yield ordered[start : start + step]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, TypeAlias, Union
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,10 +17,8 @@ if TYPE_CHECKING:
     import SimpleITK
     from nibabel.filebasedimages import FileBasedImage
 
-ImageObject: TypeAlias = Union[
-    Image, np.ndarray, "FileBasedImage", "SimpleITK.Image", "PIL.Image.Image"
-]
-ImageLike: TypeAlias = str | PathLike[str] | ImageObject
+type ImageObject = Image | np.ndarray | FileBasedImage | SimpleITK.Image | PIL.Image.Image
+type ImageLike = str | PathLike[str] | ImageObject
 
 MAX_PICTURE_CHANNELS = 4
 
@@ -105,6 +103,6 @@ def _finite(given: object, shape: tuple[int, ...]) -> np.ndarray | None:
     """None, unless it is finite numbers of that shape."""
     try:
         numbers = np.asarray(given, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return numbers if numbers.shape == shape and np.isfinite(numbers).all() else None

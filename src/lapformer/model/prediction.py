@@ -7,7 +7,7 @@ import numpy as np
 
 from lapformer import io
 from lapformer.files import Location, as_path
-from lapformer.io.image import Image, Mask
+from lapformer.io.image import Image, Mask, memory_order
 from lapformer.labels import Labels
 
 
@@ -115,7 +115,7 @@ class Prediction(Mask):
     def _sums_by_id(self) -> np.ndarray:
         """(3, ids): voxels, those with a finite value, and the sum of these values."""
         ids, values = np.atleast_3d(self.array), np.atleast_3d(self.image.array[0])
-        in_memory = np.argsort(-np.abs(ids.strides)) if self.geometry.is_volume else (2, 0, 1)
+        in_memory = memory_order(ids) if self.geometry.is_volume else (2, 0, 1)
         length = max(self.names) + 1
         sums = np.zeros((3, length))
         planes = zip(ids.transpose(in_memory), values.transpose(in_memory), strict=True)

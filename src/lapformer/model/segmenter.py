@@ -67,7 +67,7 @@ class Segmenter:
         return self.spec.classes
 
     @cached_property
-    def network(self) -> "LaplacianFormer":
+    def network(self) -> LaplacianFormer:
         """A float32 copy of the (first) network: (B, C, H, W) in −1..1 to logits."""
         return cast("LaplacianFormer", self.models[0].network())
 

@@ -41,10 +41,10 @@ class Model:
     graph: bytes | None = None
 
     @classmethod
-    def of(cls, spec: ModelSpec, network: "Network") -> "Model":
+    def of(cls, spec: ModelSpec, network: Network) -> Model:
         return cls(spec, as_arrays(network.state_dict()))
 
-    def network(self) -> "Network":
+    def network(self) -> Network:
         """A new float32 network on the CPU, in evaluation mode."""
         if not self.weights:
             raise LapformerError("An ONNX file can only predict. Use the model it was made from.")
@@ -69,7 +69,7 @@ class Model:
         files.write_text(folder / SPEC, self.spec.model_dump_json(indent=2) + "\n")
 
 
-def as_arrays(tensors: Mapping[str, "Tensor"]) -> dict[str, np.ndarray]:
+def as_arrays(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
     """Copies on the CPU, as a model keeps its weights."""
     return {name: np.array(tensor.cpu().numpy(), order="C") for name, tensor in tensors.items()}
 

@@ -145,7 +145,7 @@ class Batch:
                     page.add_entry(frame.page)
         return page.finish()
 
-    def _new_review(self) -> "ReviewWriter":
+    def _new_review(self) -> ReviewWriter:
         from lapformer.report.review import ReviewWriter
 
         return ReviewWriter(self._page_folder, "Predictions", self._method.segmenter.spec.labels)

@@ -55,7 +55,7 @@ class CaseWriter:
     method: Method
     format: io.OutputFormat | None
     folder: OutputFolder | None
-    review: "ReviewWriter | None"
+    review: ReviewWriter | None
     cancel: Event | None
 
     def write(self, case: CasePaths) -> CaseRecord:

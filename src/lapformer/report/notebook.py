@@ -102,7 +102,7 @@ def show_differences(differences: Differences, path: Location | None = None) -> 
 @contextmanager
 def _shown_axes(
     inches: tuple[float, float], path: Location | None, notes: Sequence[str] = ()
-) -> Iterator["Axes"]:
+) -> Iterator[Axes]:
     """Axes that are afterwards saved to `path`, or else shown as pyplot shows any figure."""
     from matplotlib import pyplot
     from matplotlib.figure import Figure

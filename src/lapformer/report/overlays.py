@@ -98,7 +98,7 @@ def save_picture(picture: Picture.Image, path: Location) -> None:
         picture.save(scratch, compress_level=2)
 
 
-def save_figure(figure: "Figure", path: Location) -> None:
+def save_figure(figure: Figure, path: Location) -> None:
     with atomic(Path(path)) as scratch, warnings.catch_warnings():
         # A name in a script that the font lacks is drawn as boxes, which is warning enough.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")

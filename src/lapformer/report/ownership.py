@@ -48,5 +48,5 @@ def _digests(folder: Path, names: Iterable[str]) -> dict[str, str]:
 def _read_ledger(folder: Path) -> dict[str, str]:
     try:
         return dict(json.loads((folder / LEDGER).read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return {}

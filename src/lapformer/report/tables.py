@@ -86,7 +86,9 @@ class Table:
         header, *rows = self._cells({})
         widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
         lines = [
-            "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
+            "  ".join(
+                [first.ljust(widths[0]), *map(str.rjust, rest, widths[1:], strict=True)]
+            ).rstrip()
             for first, *rest in (header, ["-" * width for width in widths], *rows)
         ]
         return "\n".join([*lines, "", *map(printable, self.notes)]).rstrip()

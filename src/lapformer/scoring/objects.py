@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from PIL.Image import Image as Picture
     from SimpleITK import Image as ItkImage
 
-_One: TypeAlias = "Location | np.ndarray | SpatialImage | ItkImage | Picture"
-Masks: TypeAlias = "_One | Mask | Sequence[_One | Mask] | Mapping[str, _One | Mask]"
-Images: TypeAlias = "_One | Image | Sequence[_One | Image] | Mapping[str, _One | Image]"
+type _One = Location | np.ndarray | SpatialImage | ItkImage | Picture
+type Masks = _One | Mask | Sequence[_One | Mask] | Mapping[str, _One | Mask]
+type Images = _One | Image | Sequence[_One | Image] | Mapping[str, _One | Image]
 
 LONE_CASE = "mask"
 
@@ -43,7 +43,7 @@ def table_of(objects: Mapping[str, object], role: str) -> Dataset:
     return Dataset(Path(), "objects", tuple(cases))
 
 
-def images_by_case(given: "Images | None", cases: Sequence[str]) -> dict[str, Image]:
+def images_by_case(given: Images | None, cases: Sequence[str]) -> dict[str, Image]:
     """An array has one channel, unless it is (rows, columns, 3)."""
     named = {} if given is None else by_name(given)
     if list(named) == [LONE_CASE] and len(cases) == 1:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lapformer.io.image import memory_order
+
 
 class Confusion(NamedTuple):
     """Voxel counts of one class. A score whose denominator is zero is None."""
@@ -65,7 +67,7 @@ def foreground_box(*arrays: np.ndarray) -> tuple[slice, ...]:
 
 def joint_counts(predicted: np.ndarray, truth: np.ndarray) -> Counter[tuple[int, int]]:
     """How many voxels hold each (predicted id, true id), apart from (0, 0)."""
-    axes = np.argsort(-np.abs(truth.strides))
+    axes = memory_order(truth)
     box = foreground_box(predicted, truth)
     said, meant = (array[box].transpose(axes).ravel() for array in (predicted, truth))
     counts: Counter[tuple[int, int]] = Counter()

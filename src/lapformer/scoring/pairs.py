@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 
@@ -28,8 +27,6 @@ from lapformer.scoring.scorer import score_case
 
 log = logging.getLogger(__name__)
 
-Outcome = TypeVar("Outcome")
-Scored = TypeVar("Scored", bound=Results)
 
 _SAMPLED_CASES = 12  # enough to tell how the two sides number their classes
 
@@ -92,7 +89,7 @@ class MaskPairs:
             Mask(truth.array, truth.geometry, structures={m.name: m.truth for m in matches}),
         )
 
-    def score(self, kind: type[Scored]) -> Scored:
+    def score[Scored: Results](self, kind: type[Scored]) -> Scored:
         """Every pair's scores, as `Results` or a subclass."""
         classes, rules = self.matching.classes, self.rules
 
@@ -118,7 +115,7 @@ class MaskPairs:
         )
 
     @staticmethod
-    def map(work: Callable[[Pair], Outcome], pairs: Iterable[Pair]) -> Iterator[Outcome]:
+    def map[Outcome](work: Callable[[Pair], Outcome], pairs: Iterable[Pair]) -> Iterator[Outcome]:
         """In order, and two at a time: more volumes at once would fill memory."""
         with ThreadPoolExecutor(min(2, cores())) as pool:
             yield from ordered_map(pool, work, pairs, ahead=1)

@@ -27,7 +27,7 @@ def check_rules(protocol: str, tolerance: float) -> None:
 def apply_rules(
     protocol: Protocol,
     counts: Confusion,
-    distances: "SurfaceDistances | None",
+    distances: SurfaceDistances | None,
     diagonal: float,
     tolerance: float,
 ) -> Scores:

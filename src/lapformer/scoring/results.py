@@ -69,7 +69,7 @@ class CaseScores:
         return {"name": self.name, **self.mean, **history, "classes": classes}
 
     @classmethod
-    def from_json(cls, case: dict[str, Any], distance_unit: str, tolerance: float) -> "CaseScores":
+    def from_json(cls, case: dict[str, Any], distance_unit: str, tolerance: float) -> CaseScores:
         scores = {name: dict(values) for name, values in case["classes"].items()}
         counts = {name: Confusion(*map(s.pop, Confusion._fields)) for name, s in scores.items()}
         for values in scores.values():

@@ -7,7 +7,7 @@ import numpy as np
 
 from lapformer.data.presets import PROTOCOLS
 from lapformer.errors import LapformerError
-from lapformer.io.image import Mask
+from lapformer.io.image import Mask, memory_order
 from lapformer.labels import Labels
 from lapformer.parallel import cores
 from lapformer.scoring.classes import (
@@ -89,7 +89,7 @@ def _compact(
 
     An axis of length 1 is dropped: a single slice has an outline, and is not surface all over.
     """
-    axes = np.argsort(-np.abs(meant.strides), kind="stable")
+    axes = memory_order(meant)
     kept = [axis for axis in axes if meant.shape[axis] > 1] or [0]
     shape = [meant.shape[axis] for axis in kept]
     said, meant = said.transpose(axes).reshape(shape), meant.transpose(axes).reshape(shape)

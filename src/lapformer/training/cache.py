@@ -154,5 +154,5 @@ def _points(labels: np.ndarray) -> dict[int, list[list[int]]]:
             min(MAX_POINTS, max(16 * len(labels), labels.size // 2000)),
             p=weights / weights.sum(),
         )
-        points[number] = np.transpose(np.unravel_index(chosen, labels.shape)).tolist()
+        points[number] = np.column_stack(np.unravel_index(chosen, labels.shape)).tolist()
     return points

@@ -28,7 +28,7 @@ def choose_preprocessing(data: LabelledData, settings: Settings, side: float) ->
     geometries = [data.facts[case.name].geometry for case in data.split.train]
     traits: list[Traits] = [data.measured[case.name] for case in data.split.train]
     has_spacing = all(geometry.spacing_mm for geometry in geometries)
-    has_depth = np.median([each.shape[0] for each in traits]) > 1
+    has_depth = bool(np.median([each.shape[0] for each in traits]) > 1)
     _refuse_what_cannot_apply(settings, has_spacing, has_depth)
 
     modalities = choose_modalities(data, settings)

@@ -1,7 +1,6 @@
 """Deciding once, for all images, which values the network tells apart."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from lapformer.model.spec import Window
 from lapformer.training.settings import Settings
 
 MIN_WINDOW_HU = 400.0
-Value = TypeVar("Value")
 
 
 def choose_modalities(data: LabelledData, settings: Settings) -> tuple[Modality, ...]:
@@ -70,7 +68,7 @@ def _ct_window(facts: Sequence[CaseFacts], channel: int) -> Window:
     return float(round(low - margin)), float(round(high + margin))
 
 
-def _per_channel(
+def _per_channel[Value](
     given: tuple[Value, ...], modalities: Sequence[Modality], option: str
 ) -> tuple[Value, ...]:
     """One value serves all channels only if they are of one kind."""

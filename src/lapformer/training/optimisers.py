@@ -151,7 +151,7 @@ class Sgd(Update):
             self.weights,
             self._of_each_weight(gradient),
             list(self.state["momentum_buffer"]),
-            lr=self.rate,  # type: ignore[arg-type]
+            lr=self.rate,
             momentum=MOMENTUM,
             weight_decay=self.decay,
             dampening=0,

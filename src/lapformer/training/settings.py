@@ -67,7 +67,7 @@ class Goal(Config):
         return self
 
     @property
-    def method(self) -> "Recipe":
+    def method(self) -> Recipe:
         """The recipe that `recipe` names."""
         from lapformer.training.recipes import RECIPES  # `--help` should not wait for NumPy
 

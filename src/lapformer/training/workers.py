@@ -136,7 +136,7 @@ class Team:
         return torch.as_tensor(total)
 
 
-def _start_helper(handle: int | str) -> "subprocess.Popen[bytes]":
+def _start_helper(handle: int | str) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         [sys.executable, "-P", "-c", _HELPER, *map(str, sys.path)],
         stdin=subprocess.PIPE,
@@ -174,7 +174,7 @@ def _serve(descriptor: int) -> None:
         os._exit(0)
 
 
-def _dismiss(helpers: Sequence["subprocess.Popen[bytes]"]) -> None:
+def _dismiss(helpers: Sequence[subprocess.Popen[bytes]]) -> None:
     for helper in helpers:
         helper.kill()
         with suppress(OSError):
