@@ -215,5 +215,6 @@ def _mostly_without_area(ids: np.ndarray, values: frozenset[int]) -> bool:
             break
         corner = slab[..., 1:, 1:]
         solid = (corner == slab[..., :-1, 1:]) & (corner == slab[..., 1:, :-1]) & (corner != 0)
-        thin -= set(np.unique(corner[solid & (corner == slab[..., :-1, :-1])]).tolist())
+        solid &= corner == slab[..., :-1, :-1]
+        thin -= set(np.unique(corner[solid]).tolist())
     return len(thin) >= max(6, len(values) / 2)

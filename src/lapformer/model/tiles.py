@@ -46,7 +46,7 @@ def _spans(length: int) -> list[tuple[slice, np.ndarray]]:
     starts = np.linspace(0, length - side, count).round().astype(int).tolist()
     # A tile counts less towards its edges, where the network has seen less around a pixel.
     rising = np.arange(1, side + 1, dtype=np.float32)
-    weights = np.minimum(np.minimum(rising, rising[::-1]), OVERLAP) ** 2
+    weights = np.minimum(rising, rising[::-1]).clip(max=OVERLAP) ** 2
     total = np.zeros(length, np.float32)
     for start in starts:
         total[start : start + side] += weights

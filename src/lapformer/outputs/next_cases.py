@@ -57,7 +57,8 @@ def choose(doubts: np.ndarray, looks: np.ndarray, count: int, first: np.ndarray)
     chosen: list[int] = []
     for _ in range(min(count, len(doubts))):
         far = np.quantile(nearest, 0.75) if chosen else 0
-        merit = rank * (np.minimum(nearest / far, 1) if far else 1) + 2 * first
+        novelty = (nearest / far).clip(max=1) if far else 1
+        merit = rank * novelty + 2 * first
         merit[chosen] = -1
         chosen.append(int(merit.argmax()))
         nearest = np.minimum(nearest, np.linalg.norm(looks - looks[chosen[-1]], axis=1))

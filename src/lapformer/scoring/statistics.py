@@ -52,8 +52,8 @@ def paired_p_value(differences: np.ndarray) -> float | None:
     if count < 2:
         return None
     # The mean is linear in the cases, so swapping a case's sides flips the sign of its share.
-    scored = np.sum(~np.isnan(differences), axis=0)
-    shares = np.nansum(differences / np.maximum(scored, 1), axis=1)
+    scored = np.sum(~np.isnan(differences), axis=0).clip(min=1)
+    shares = np.nansum(differences / scored, axis=1)
     if 2**count <= FLIPS:
         totals = np.array(list(product((1, -1), repeat=count))) @ shares
     else:
